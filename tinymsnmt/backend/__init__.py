@@ -1,0 +1,3 @@
+"""Private. Which array library runs the mathematics, and the few hot primitives."""
+
+__all__: list[str] = []

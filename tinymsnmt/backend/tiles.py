@@ -1,0 +1,56 @@
+"""A faster x @ W for the thin products of a time loop, on processors where there is one."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from tinymsnmt.backend.arrays import Array, namespace
+
+_WITH_SMALL_KERNELS = {"SkylakeX", "Cooperlake", "SapphireRapids"}  # OpenBLAS's names for AVX-512
+_SMALL_WEIGHTS = 1 << 21
+
+
+def multiplier(W: Array) -> Callable[[Array], Array]:
+    """Returns x -> x @ W. W must not change while it is in use.
+
+    BLAS rearranges all of W for every product, and when x has few rows that takes as long as the
+    arithmetic. OpenBLAS on AVX-512 skips it for small matrices, so there W is cut into tiles once.
+    """
+    return tiled(W) if namespace(W) is np and _tiles_pay(W) else lambda x: x @ W
+
+
+def tiled(W: Array) -> Callable[[Array], Array]:
+    height, width = _divisor(W.shape[0], 256), _divisor(W.shape[1], 32)
+    down, across = W.shape[0] // height, W.shape[1] // width
+    tiles = W.reshape(down, height, across, width).transpose(0, 2, 1, 3).copy()
+
+    def times(x: Array) -> Array:
+        n = len(x)
+        strips = x.reshape(n, down, 1, height).transpose(1, 2, 0, 3)  # (down, 1, n, height)
+        parts = np.empty((down, n, across, width), W.dtype)
+        np.matmul(strips, tiles, out=parts.transpose(0, 2, 1, 3))
+        return (parts.sum(axis=0) if down > 1 else parts).reshape(n, -1)
+
+    return times
+
+
+def _divisor(size: int, wanted: int) -> int:
+    """The nearest multiple of 8 that divides `size`, or `size` itself."""
+    candidates = [d for d in range(8, 2 * wanted, 8) if size % d == 0]
+    return min([*candidates, size], key=lambda d: abs(np.log(d / wanted)))
+
+
+def _tiles_pay(W: Array) -> bool:
+    # A tile is too small for BLAS threads to share, so with those a large W is better left whole.
+    return W.size >= 1 << 16 and any(
+        blas.architecture in _WITH_SMALL_KERNELS
+        and (W.size <= _SMALL_WEIGHTS or blas.num_threads == 1)
+        for blas in _openblas().lib_controllers
+    )
+
+
+@cache
+def _openblas() -> ThreadpoolController:
+    return ThreadpoolController().select(internal_api="openblas")

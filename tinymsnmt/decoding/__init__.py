@@ -1,0 +1,3 @@
+"""Private, except for what `tinymsnmt` exports. From a trained model to translations."""
+
+__all__: list[str] = []

@@ -1,0 +1,290 @@
+"""Text in, text out: one trained model, or an ensemble of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from tinymsnmt.backend.arrays import Array, namespace
+from tinymsnmt.backend.cpu import MAX_BLAS_THREADS, keep_freed_memory, usable_cores
+from tinymsnmt.backend.device import array_library
+from tinymsnmt.decoding.beam import beam_search
+from tinymsnmt.decoding.forced import Walk, force
+from tinymsnmt.messages import InputError, check_number, note
+from tinymsnmt.models.decodable import EOS, Decodable, Sources
+from tinymsnmt.multisource.ensemble import AVERAGES, Ensemble
+from tinymsnmt.storage.folder import load_system
+from tinymsnmt.storage.system import System
+from tinymsnmt.text.corpus import PathLike, Row
+from tinymsnmt.text.languages import canonical, check_names, find_language
+from tinymsnmt.text.normalize import normalize
+
+_Result = TypeVar("_Result")
+_BATCH_SIZE = 64
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    text: str
+    score: float  # log-probability / length ** length_penalty
+
+
+@dataclass(frozen=True)
+class SourceAttention:
+    language: str
+    model: int  # which member of an ensemble, from 0
+    pieces: list[str]
+    weights: Array  # (target pieces, source pieces)
+
+
+@dataclass(frozen=True)
+class Attention:
+    """A translation, and where each of its pieces looked. An encoder's weights sum to 1 a row."""
+
+    text: str
+    pieces: list[str]
+    sources: list[SourceAttention]
+
+
+class _Encoded(NamedTuple):
+    pieces: list[list[list[int]]]  # [model][language]
+    longest: int  # single source
+
+
+class Translator:
+    """Made by `Translator.load`. A row is a dict of sentences by language."""
+
+    def __init__(
+        self,
+        _systems: Sequence[System],
+        _source: Sequence[str] | None = None,
+        _average: str = "logits",
+        _weights: Sequence[float] | None = None,
+        _threads: int = 1,
+    ) -> None:
+        self._members = [system.vocabularies for system in _systems]
+        networks = [system.network for system in _systems]
+        self._model: Decodable = networks[0]
+        if len(networks) > 1:
+            self._model = Ensemble(networks, _weights or [1] * len(networks), _average)
+        self._threads = _threads if namespace(networks[0].embedding.table.value) is np else 1
+        self._has_warned_of_cut = False
+        self.source: list[str] = list(_source or _languages_of(_systems))
+        self.target: str = self._members[0].config["target"]
+
+    @classmethod
+    def load(
+        cls,
+        *models: PathLike | Sequence[PathLike],
+        source: Sequence[str] | None = None,
+        average: str = "logits",
+        weights: Sequence[float] | None = None,
+        threads: int | None = None,
+        device: str = "auto",
+    ) -> Translator:
+        """Opens a model folder. Several are an ensemble, in which each reads its own sources."""
+        folders = [
+            Path(str(folder)).expanduser()
+            for model in models
+            for folder in (model if isinstance(model, list | tuple) else [model])
+        ]
+        if not folders:
+            raise InputError("give at least one model folder")
+        if average not in AVERAGES:
+            raise InputError(f"--average must be one of {', '.join(AVERAGES)}, not {average!r}")
+        if weights is not None:
+            weights = list(weights)
+            for weight in weights:
+                check_number("--weights", weight, 0)
+            if len(weights) != len(folders) or not any(weights):
+                raise InputError(f"--weights needs {len(folders)} numbers, one a model, not all 0")
+        if threads is not None:
+            check_number("--threads", threads, 1, whole=True)
+        xp = array_library(device)
+        systems = [load_system(folder, xp) for folder in folders]
+        for folder, system in zip(folders[1:], systems[1:], strict=True):
+            if system.vocabularies.target.pieces() != systems[0].vocabularies.target.pieces():
+                raise InputError(
+                    f"{folders[0]} and {folder} have different target pieces, so they cannot be an "
+                    f"ensemble. Train the second with --target-subwords {folders[0]}"
+                )
+        if source is not None:
+            source = _choose_sources(check_names("--source", source), folders, systems)
+        keep_freed_memory()
+        return cls(systems, source, average, weights, threads or usable_cores())
+
+    def translate(
+        self,
+        rows: Iterable[Row | str],
+        *,
+        beam: int | None = None,
+        length_penalty: float = 1.0,
+        batch_size: int = _BATCH_SIZE,
+    ) -> list[str]:
+        """The best translation of each row. With one source, a row may be just the sentence."""
+        found = self.search(rows, beam=beam, length_penalty=length_penalty, batch_size=batch_size)
+        return [hypotheses[0].text for hypotheses in found]
+
+    def search(
+        self,
+        rows: Iterable[Row | str],
+        *,
+        nbest: int = 1,
+        beam: int | None = None,
+        length_penalty: float = 1.0,
+        batch_size: int = _BATCH_SIZE,
+    ) -> list[list[Hypothesis]]:
+        """The `nbest` best translations of each row, the best first."""
+        encoded = self._encode(self._sentences(rows, self.source))
+        decode = self._members[0].target.decode
+        return [
+            [Hypothesis(decode(pieces), score) for score, pieces in hypotheses[:nbest]]
+            for hypotheses in self._search(encoded, nbest, beam, length_penalty, batch_size)
+        ]
+
+    def rescore(self, rows: Iterable[Row], *, batch_size: int = _BATCH_SIZE) -> list[float]:
+        """The total log-probability of each row's target sentence, end of sentence included."""
+        sentences = self._sentences(rows, [*self.source, self.target])
+        targets = [[*self._members[0].target.encode(row.pop()), EOS] for row in sentences]
+        walks = self._force(self._encode(sentences), targets, batch_size)
+        return [walk.log_probability for walk in walks]
+
+    def attention(
+        self, rows: Iterable[Row | str], *, beam: int | None = None, batch_size: int = _BATCH_SIZE
+    ) -> list[Attention]:
+        """Translates each row, and gives the attention weights for each of its sources."""
+        encoded = self._encode(self._sentences(rows, self.source))
+        targets = [found[0][1] for found in self._search(encoded, 1, beam, 1.0, batch_size)]
+        walks, subwords = self._force(encoded, targets, batch_size), self._members[0].target
+        return [
+            Attention(subwords.decode(target), subwords.pieces(target), self._by_source(row, walk))
+            for row, target, walk in zip(encoded, targets, walks, strict=True)
+        ]
+
+    def _by_source(self, row: _Encoded, walk: Walk) -> list[SourceAttention]:
+        """Cuts each encoder's weights where its languages meet. The last one gets EOS."""
+        sources, encoders = [], iter(walk.attention)
+        for model, member in enumerate(self._members):
+            ids_of = dict(zip(member.languages, row.pieces[model], strict=True))
+            for languages in member.encoder_languages:
+                weights = next(encoders)
+                for language in languages:
+                    ids = ids_of[language] + [EOS] * (language == languages[-1])
+                    own, weights = weights[:, : len(ids)], weights[:, len(ids) :]
+                    pieces = member.of[language].pieces(ids)
+                    sources.append(SourceAttention(language, model, pieces, own))
+        return sources
+
+    def _sentences(self, rows: Iterable[Row | str], languages: list[str]) -> list[list[str]]:
+        example = "{" + ", ".join(f'"{language}": ...' for language in languages) + "}"
+        if isinstance(rows, str | Mapping):
+            raise InputError(f"give a list of rows, like [{example}]")
+        sentences = []
+        for number, row in enumerate(rows, 1):
+            if isinstance(row, str) and len(languages) == 1:
+                row = {languages[0]: row}
+            if not isinstance(row, Mapping):
+                raise InputError(f"row {number} must be like {example}")
+            keys = [find_language(name, map(str, row), f"row {number}") for name in languages]
+            if not all(isinstance(row[key], str | None) for key in keys):
+                raise InputError(f"row {number}: each sentence must be a string or None")
+            sentences.append([normalize(row[key] or "") for key in keys])
+        return sentences
+
+    def _encode(self, sentences: list[list[str]]) -> list[_Encoded]:
+        encoded = []
+        for row in sentences:
+            text_of = dict(zip(map(canonical, self.source), row, strict=True))
+            pieces = [
+                [
+                    self._cut(member.of[name].encode(text_of.get(canonical(name), "")), member.cut)
+                    for name in member.languages
+                ]
+                for member in self._members
+            ]
+            encoded.append(_Encoded(pieces, max(len(ids) for own in pieces for ids in own)))
+        return encoded
+
+    def _cut(self, ids: list[int], limit: int) -> list[int]:
+        if len(ids) > limit and not self._has_warned_of_cut:
+            self._has_warned_of_cut = True
+            note(
+                f"warning: a sentence has {len(ids):,} pieces. It is cut at the limit of {limit}, "
+                "as is any other long one. Split such lines into sentences"
+            )
+        return ids[:limit]
+
+    def _search(
+        self, rows: list[_Encoded], nbest: int, beam: int | None, penalty: float, batch_size: int
+    ) -> list[list[tuple[float, list[int]]]]:
+        width = self._members[0].config["beam"] if beam is None else beam
+        check_number("--beam", width, 1, whole=True)
+        check_number("--nbest", nbest, 1, whole=True)
+        check_number("--length-penalty", penalty, 0, 10)
+        if nbest > width:
+            raise InputError(f"--nbest {nbest} needs a beam at least as wide: give --beam {nbest}")
+        texts = [row for row in rows if row.longest]
+
+        def search(sources: Sources, batch: list[int]) -> list[Any]:
+            limits = [2 * texts[i].longest + 10 for i in batch]  # not the sum of the sources
+            return beam_search(self._model, sources, limits, width, penalty)
+
+        found = iter(self._in_batches(search, texts, batch_size))
+        return [next(found) if row.longest else [(0.0, [EOS])] for row in rows]
+
+    def _force(self, rows: list[_Encoded], targets: list[list[int]], batch_size: int) -> list[Walk]:
+        def walk(sources: Sources, batch: list[int]) -> list[Walk]:
+            return force(self._model, sources, [targets[i] for i in batch])
+
+        return self._in_batches(walk, rows, batch_size)
+
+    def _in_batches(
+        self, work: Callable[[Sources, list[int]], list[_Result]], rows: list[_Encoded], size: int
+    ) -> list[_Result]:
+        """Runs `work` on batches of like length, a batch on each core. Results keep row order."""
+        check_number("--batch-size", size, 1, whole=True)
+        order = sorted(range(len(rows)), key=lambda i: -rows[i].longest)
+        batches = [order[start : start + size] for start in range(0, len(order), size)]
+
+        def run(batch: list[int]) -> list[_Result]:
+            sources = []
+            for model, member in enumerate(self._members):
+                sources += member.encoder_inputs([rows[i].pieces[model] for i in batch])
+            return work(sources, batch)
+
+        workers = max(1, min(self._threads, len(batches)))
+        with threadpool_limits(min(self._threads // workers, MAX_BLAS_THREADS), "blas"):
+            pool = ThreadPoolExecutor(workers)
+            try:
+                done = (pool.map if workers > 1 else map)(run, batches)
+                results = dict(zip(order, (r for part in done for r in part), strict=True))
+            finally:
+                pool.shutdown(cancel_futures=True)
+        return [results[i] for i in range(len(rows))]
+
+
+def _languages_of(systems: Sequence[System]) -> list[str]:
+    names: dict[str, str] = {}
+    for system in systems:
+        for language in system.vocabularies.languages:
+            names.setdefault(canonical(language), language)
+    return list(names.values())
+
+
+def _choose_sources(source: list[str], folders: list[Path], systems: list[System]) -> list[str]:
+    known = _languages_of(systems)
+    chosen = [find_language(name, known, "--source: the model") for name in source]
+    for folder, system in zip(folders, systems, strict=True):
+        reads = system.vocabularies.languages
+        missing = [name for name in reads if canonical(name) not in map(canonical, chosen)]
+        if missing == reads:
+            raise InputError(f"{folder} reads {' '.join(reads)}: add it to --source, or omit it")
+        if missing:
+            note(f"warning: {folder} was trained with {' '.join(missing)}, and is worse without")
+    return chosen

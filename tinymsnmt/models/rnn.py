@@ -1,0 +1,185 @@
+"""The recurrent model of the first paper: bidirectional encoders and an attentional decoder."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinymsnmt.backend.arrays import Array, namespace
+from tinymsnmt.models.decodable import BOS, Sources
+from tinymsnmt.nn import BiLSTM, Dropout, Embedding, Layer, Linear, Packing, cross_entropy, maxout
+from tinymsnmt.nn.attention import Memory
+from tinymsnmt.nn.decoder import Decoder
+from tinymsnmt.nn.loss import log_softmax
+from tinymsnmt.nn.lstm import lstm_cell
+from tinymsnmt.nn.packing import Ids
+from tinymsnmt.nn.parameters import Backward, Rng
+
+
+class Sizes(NamedTuple):
+    embedding_size: int
+    hidden_size: int  # of the decoder, and of each direction of an encoder
+    attention_size: int
+    maxout_size: int  # if it equals embedding_size, the output is tied to the target embedding
+
+
+class State(NamedTuple):
+    memories: list[Memory]  # for each encoder; one entry a sentence, shared by its hypotheses
+    sentence: Array  # (rows,) on the host: the entry that each row reads
+    s: Array  # (rows, H)
+    c: Array  # (rows, H)
+    attention: list[Array]  # for each encoder, (rows, S)
+
+
+class Encoder(Layer):
+    """Packed pieces (N,) -> states (N, 2 H) and final states (B, 2 H)."""
+
+    def __init__(self, vocab_size: int, sizes: Sizes, rng: Rng) -> None:
+        self.embedding = Embedding(vocab_size, sizes.embedding_size, rng)
+        self.lstm = BiLSTM(sizes.embedding_size, sizes.hidden_size, rng)
+
+    def __call__(
+        self, ids: Array, packing: Packing, drop: Dropout
+    ) -> tuple[tuple[Array, Array], Backward]:
+        x, backward_embedding = self.embedding(ids)
+        x, backward_drop = drop(x)
+        (states, final), backward_lstm = self.lstm(x, packing)
+
+        def backward(dstates: Array, dfinal: Array) -> None:
+            backward_embedding(backward_drop(backward_lstm(dstates, dfinal)))
+
+        return (states, final), backward
+
+
+class Bridge(Layer):
+    """The decoder's first state, by Zoph and Knight's basic combiner: tanh(W [finals] + b)."""
+
+    def __init__(self, encoders: int, hidden: int, rng: Rng) -> None:
+        self.linear = Linear(encoders * 2 * hidden, hidden, rng)
+
+    def __call__(self, finals: Sequence[Array]) -> tuple[Array, Backward]:
+        xp = namespace(finals[0])
+        z, backward_linear = self.linear(xp.concatenate(finals, axis=1))
+        s = xp.tanh(z)  # (B, H)
+
+        def backward(ds: Array) -> list[Array]:
+            return xp.split(backward_linear(ds * (1 - s * s)), len(finals), axis=1)
+
+        return s, backward
+
+
+class ReadOut(Layer):
+    """logits = output(maxout(hidden([y; context; s]))), (N, V)."""
+
+    def __init__(self, inputs: int, size: int, vocab_size: int, rng: Rng) -> None:
+        self.hidden = Linear(inputs, 2 * size, rng)
+        self.output = Linear(size, vocab_size, rng)
+
+    def __call__(self, features: Array, drop: Dropout) -> tuple[Array, Backward]:
+        x, backward_drop = drop(features)
+        x, backward_hidden = self.hidden(x)
+        x, backward_maxout = maxout(x)
+        logits, backward_output = self.output(x)
+
+        def backward(dlogits: Array) -> Array:
+            return backward_drop(backward_hidden(backward_maxout(backward_output(dlogits))))
+
+        return logits, backward
+
+
+class RNN(Layer):
+    """An encoder for each source vocabulary. With one, this is the baseline and the concat model."""
+
+    def __init__(
+        self, source_vocab_sizes: Sequence[int], vocab_size: int, sizes: Sizes, rng: Rng
+    ) -> None:
+        (E, H, A, R), n = sizes, len(source_vocab_sizes)
+        self.encoder_count = n
+        self.encoders = [Encoder(size, sizes, rng) for size in source_vocab_sizes]
+        self.bridge = Bridge(n, H, rng)
+        self.embedding = Embedding(vocab_size, E, rng)
+        self.decoder = Decoder(n, E, H, A, rng)
+        self.readout = ReadOut(E + n * 2 * H + H, R, vocab_size, rng)
+        if R == E:
+            self.readout.output.W = self.embedding.table
+
+    def __call__(
+        self, sources: Sources, targets: Sequence[Ids], drop: Dropout, smoothing: float = 0.0
+    ) -> tuple[Array, Backward]:
+        """The loss, summed over the target tokens. The decoder is fed the true previous piece."""
+        order = sorted(range(len(targets)), key=lambda i: -len(targets[i]))  # as the decoder needs
+        sources = [[side[i] for i in order] for side in sources]
+        targets = [targets[i] for i in order]
+        packing = Packing([len(target) for target in targets], self._xp)
+
+        (s, encoded, source_packings), backward_encode = self._encode(sources, drop)
+        y, backward_embedding = self.embedding(packing.pack([[BOS, *t[:-1]] for t in targets]))
+        y, backward_drop = drop(y)
+        features, backward_decoder = self.decoder(y, s, encoded, packing, source_packings)
+        logits, backward_readout = self.readout(features, drop)
+        loss, backward_loss = cross_entropy(logits, packing.pack(targets), smoothing)
+
+        def backward(dloss: float | Array = 1.0) -> None:
+            dy, ds, dencoded = backward_decoder(backward_readout(backward_loss(dloss)))
+            backward_embedding(backward_drop(dy))
+            backward_encode(ds, dencoded)
+
+        return loss, backward
+
+    def _encode(
+        self, sources: Sources, drop: Dropout
+    ) -> tuple[tuple[Array, Sequence[Array], list[Packing]], Backward]:
+        packings = [Packing([len(ids) for ids in side], self._xp) for side in sources]
+        encoded, finals, backward_encoders = [], [], []
+        for encoder, side, packing in zip(self.encoders, sources, packings, strict=True):
+            (states, final), backward_encoder = encoder(packing.pack(side), packing, drop)
+            encoded.append(states)
+            finals.append(final)
+            backward_encoders.append(backward_encoder)
+        s, backward_bridge = self.bridge(finals)
+
+        def backward(ds: Array, dencoded: Sequence[Array]) -> None:
+            for k, dfinal in enumerate(backward_bridge(ds)):
+                backward_encoders[k](dencoded[k], dfinal)
+
+        return (s, encoded, packings), backward
+
+    @property
+    def _xp(self) -> Any:
+        return namespace(self.embedding.table.value)
+
+    def start(self, sources: Sources) -> State:
+        (s, encoded, packings), _ = self._encode(sources, Dropout())
+        attentions = zip(self.decoder.attentions, encoded, packings, strict=True)
+        memories = [attention.remember(h, packing)[0] for attention, h, packing in attentions]
+        return State(memories, np.arange(len(s)), s, self._xp.zeros_like(s), [])
+
+    def step(self, state: State, previous: Array) -> tuple[Array, State]:
+        xp, decoder = self._xp, self.decoder
+        # Attention wants its queries side by side, K for each sentence.
+        slot = np.arange(len(previous)) - np.searchsorted(state.sentence, state.sentence)
+        cells = xp.asarray(state.sentence), xp.asarray(slot)
+        B, K = int(state.sentence[-1]) + 1, int(slot.max()) + 1
+        queries = xp.zeros((B, K, state.s.shape[1]), state.s.dtype)
+        queries[cells] = state.s
+        contexts, weights = [], []
+        for attention, memory in zip(decoder.attentions, state.memories, strict=True):
+            context, a, _ = attention.attend(memory, queries)
+            contexts.append(context[cells])
+            weights.append(a[cells])
+
+        y, _ = self.embedding(xp.asarray(previous))
+        z, _ = decoder.input(y)
+        z += xp.concatenate([*contexts, state.s], axis=1) @ decoder.U.value
+        (s, c), _ = lstm_cell(z, state.c)
+        logits, _ = self.readout(xp.concatenate([y, *contexts, s], axis=1), Dropout())
+        return log_softmax(logits), state._replace(s=s, c=c, attention=weights)
+
+    def reorder(self, state: State, rows: Array) -> State:
+        xp, memories = self._xp, state.memories
+        running, sentence = np.unique(state.sentence[rows], return_inverse=True)
+        if len(running) < len(memories[0].keys):  # forget the sentences that have no row left
+            running = xp.asarray(running)
+            memories = [Memory(*(x[running] for x in memory)) for memory in memories]
+        rows = xp.asarray(rows)
+        return State(memories, sentence, state.s[rows], state.c[rows], [])

@@ -1,0 +1,19 @@
+"""Concatenation (Dabre, Cromieres and Kurohashi 2017, section 3).
+
+The sources are joined into one long sentence, in a fixed order and with no delimiter. An ordinary
+one-source model reads it, and learns by itself where each language ends.
+"""
+
+from collections.abc import Sequence
+
+from tinymsnmt.models.decodable import EOS
+
+
+def encoder_languages(languages: Sequence[str]) -> list[list[str]]:
+    """One encoder reads all the languages, with one vocabulary."""
+    return [list(languages)]
+
+
+def encoder_inputs(sentences: Sequence[list[int]]) -> list[list[int]]:
+    """No piece spans a space, so joining the pieces equals joining the text with spaces."""
+    return [[piece for sentence in sentences for piece in sentence] + [EOS]]

@@ -1,0 +1,76 @@
+"""Parameters, the layers that own them, and the flat buffers that hold them all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tinymsnmt.backend.arrays import Array, namespace
+
+Backward: TypeAlias = Callable[..., Any]
+Rng: TypeAlias = "np.random.Generator | None"  # None gives zeros, for weights about to be loaded
+
+
+class Parameter:
+    """An array to learn, and the gradient that backward passes add into."""
+
+    def __init__(self, value: Array) -> None:
+        self.value = value
+        self.grad: Array = namespace(value).zeros(value.shape, value.dtype)
+
+
+class Layer:
+    """Anything with parameters. They are found by attribute, also in lists and inner layers."""
+
+    def parameters(self) -> dict[str, Parameter]:
+        """Each parameter by its dotted name. A tied one is listed once."""
+        first_names: dict[Parameter, str] = {}
+        for name, parameter in _walk(self, ()):
+            first_names.setdefault(parameter, name)
+        return {name: parameter for parameter, name in first_names.items()}
+
+
+def _walk(thing: object, path: tuple[str, ...]) -> Iterator[tuple[str, Parameter]]:
+    if isinstance(thing, Parameter):
+        yield ".".join(path), thing
+    elif isinstance(thing, Layer):
+        yield from _walk(vars(thing), path)
+    elif isinstance(thing, dict | list | tuple):
+        for key, inner in thing.items() if isinstance(thing, dict) else enumerate(thing):
+            yield from _walk(inner, (*path, str(key)))
+
+
+def zeros(*shape: int) -> Parameter:
+    return Parameter(np.zeros(shape, np.float32))
+
+
+def uniform(rng: Rng, *shape: int, std: float | None = None) -> Parameter:
+    """Random weights. The default `std`, 1 / sqrt(inputs), lets x @ W keep the variance of x."""
+    if rng is None:
+        return zeros(*shape)
+    bound = 3**0.5 * (shape[0] ** -0.5 if std is None else std)
+    return Parameter((rng.random(shape, np.float32) * 2 - 1) * bound)
+
+
+def flatten(layer: Layer) -> Array:
+    """A copy of every parameter's value, end to end."""
+    values = [parameter.value.reshape(-1) for parameter in layer.parameters().values()]
+    return namespace(values[0]).concatenate(values)
+
+
+def views(layer: Layer, flat: Array) -> dict[str, Array]:
+    """Cuts a flat buffer into a named view for each parameter."""
+    named, start = {}, 0
+    for name, parameter in layer.parameters().items():
+        named[name] = flat[start : start + parameter.value.size].reshape(parameter.value.shape)
+        start += parameter.value.size
+    return named
+
+
+def bind(layer: Layer, values: Array, grads: Array) -> None:
+    """Makes the parameters views into two flat buffers, so that one operation reaches them all."""
+    named_values, named_grads = views(layer, values), views(layer, grads)
+    for name, parameter in layer.parameters().items():
+        parameter.value, parameter.grad = named_values[name], named_grads[name]

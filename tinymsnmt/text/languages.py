@@ -1,0 +1,52 @@
+"""Finding the language that a user asked for among the names that a corpus uses."""
+
+import re
+from collections.abc import Iterable
+
+from tinymsnmt.messages import InputError
+
+_TAG = re.compile(r"[a-z]{2,3}(-([a-z]{2}|[a-z]{4}|\d{3}))*")  # language, script and region
+_NOT_SCRIPTS = re.compile(r"-(id|text|note|lang|file|name|date|type)$")  # as in de_id, de_note
+
+
+def canonical(name: str) -> str:
+    return name.strip().lower().replace("_", "-")
+
+
+def is_language(name: str) -> bool:
+    name = canonical(name)
+    return bool(_TAG.fullmatch(name)) and not _NOT_SCRIPTS.search(name)
+
+
+def matches(language: str, names: Iterable[str]) -> list[str]:
+    """The names that equal `language` but for spelling (DE), or else its variants (de-AT)."""
+    wanted, names = canonical(language), list(names)
+    return [name for name in names if canonical(name) == wanted] or [
+        name for name in names if is_language(name) and canonical(name).startswith(wanted + "-")
+    ]
+
+
+def find_language(language: str, names: Iterable[str], where: str) -> str:
+    names = list(names)
+    found = matches(language, names)
+    if len(found) > 1:
+        raise InputError(
+            f"{where}: {language} could be {' or '.join(found)}. Name the one that you mean"
+        )
+    if not found:
+        has = ", ".join(name.strip() for name in names[:20]) or "none"
+        raise InputError(f"{where} has no language {language} (it has {has}). Check the names")
+    return found[0]
+
+
+def check_names(flag: str, languages: object) -> list[str]:
+    """The languages given to a flag, as a list."""
+    names = [languages] if isinstance(languages, str) else languages
+    if not (isinstance(names, list | tuple) and names):
+        raise InputError(f"{flag} needs at least one language, such as de")
+    for name in names:
+        if not (isinstance(name, str) and re.fullmatch(r"\w[\w-]*", name)):
+            raise InputError(f"{flag}: {name!r} is not a language name. Write them like: de fr")
+    if len(set(map(canonical, names))) < len(names):
+        raise InputError(f"{flag} names a language twice: {' '.join(names)}. Give each once")
+    return list(names)

@@ -1,0 +1,82 @@
+"""Raw text to BPE pieces and back, by SentencePiece."""
+
+import io
+from collections.abc import Iterable, Sequence
+
+import sentencepiece
+
+from tinymsnmt.messages import InputError
+from tinymsnmt.text.normalize import normalize
+
+_CONTROL_PIECES = 3  # unknown, beginning and end, with SentencePiece's usual ids 0, 1 and 2
+_SPACE = "\u2581"
+# SentencePiece reserves two characters. In text, Unicode noncharacters stand in for them.
+_STAND_INS = {_SPACE: "\ufdd0", "\u2585": "\ufdd1"}
+
+
+def _escape(text: str) -> str:
+    for reserved, stand_in in _STAND_INS.items():
+        text = text.replace(reserved, stand_in)
+    return text
+
+
+def _unescape(text: str) -> str:
+    for reserved, stand_in in _STAND_INS.items():
+        text = text.replace(stand_in, reserved)
+    return text
+
+
+class Subwords:
+    """A vocabulary. `proto` is the content of a SentencePiece model file."""
+
+    def __init__(self, proto: bytes) -> None:
+        self.proto = proto
+        self._processor = sentencepiece.SentencePieceProcessor(model_proto=proto)
+
+    @classmethod
+    def learn(
+        cls, sentences: Iterable[str], size: int, characters: Iterable[str] = ()
+    ) -> "Subwords":
+        """At most `size` pieces, with one for each character of `sentences` and of `characters`."""
+        sample = [_escape(sentence) for sentence in sentences]
+        alphabet = sorted(set(_escape("".join(characters))).union(*sample) - {" "})
+        smallest = len(alphabet) + 1 + _CONTROL_PIECES
+        if size < smallest:
+            raise InputError(
+                f"--vocab-size {size} is too small for text with {len(alphabet)} different "
+                f"characters: the smallest size that works is {smallest}"
+            )
+        model = io.BytesIO()
+        sentencepiece.SentencePieceTrainer.train(
+            # The alphabet is added because the trainer skips lines of over 4,192 bytes.
+            sentence_iterator=iter(sample + alphabet),
+            required_chars="".join(alphabet),
+            character_coverage=1.0,
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=min(size, 1 << 24),
+            hard_vocab_limit=False,
+            normalization_rule_name="identity",
+            # A name with a space in it cannot be mistaken for text, as "</s>" would be.
+            unk_piece="<unknown piece>",
+            bos_piece="<sentence start>",
+            eos_piece="<sentence end>",
+            num_threads=1,
+            minloglevel=2,
+        )
+        return cls(model.getvalue())
+
+    def __len__(self) -> int:
+        return self._processor.get_piece_size()
+
+    def encode(self, sentence: str) -> list[int]:
+        """`sentence` must be normalised. A character that `learn` never saw becomes id 0."""
+        return self._processor.encode(_escape(sentence))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return normalize(_unescape(self._processor.decode(list(ids))))
+
+    def pieces(self, ids: Iterable[int] | None = None) -> list[str]:
+        """The pieces of `ids`, or of the whole vocabulary. U+2581 marks the start of a word."""
+        ids = range(len(self)) if ids is None else ids
+        return [_unescape(self._processor.id_to_piece(i)) for i in ids]

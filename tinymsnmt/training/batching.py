@@ -1,0 +1,52 @@
+"""Which rows each step trains on. It follows from the seed and the step alone."""
+
+import numpy as np
+
+from tinymsnmt.backend.arrays import Array
+
+POOL = 20  # batches that are sorted by length together
+
+
+class Batches:
+    """Batches of `size` rows, or of at most `tokens` target tokens, of like length.
+
+    Every epoch has the same number of batches, `len(self)`, in a new order.
+    """
+
+    def __init__(self, lengths: Array, size: int | None, tokens: int | None, seed: int) -> None:
+        self._source = lengths[:, :-1].sum(axis=1)
+        self._target = lengths[:, -1] + 1  # with EOS
+        self._seed = seed
+        if size:
+            self._pool = POOL * size
+            self._cuts = list(range(size, len(lengths), size))
+        else:  # one pool of all rows, so that the cuts are the same in every epoch
+            assert tokens
+            self._pool, self._cuts = len(lengths), _cuts(np.sort(self._target).tolist(), tokens)
+        self._epoch = -1
+        self._batches: list[Array] = []
+
+    def __len__(self) -> int:
+        return len(self._cuts) + 1
+
+    def rows(self, step: int) -> Array:
+        """The rows of step 1, 2, ..."""
+        epoch, index = divmod(step - 1, len(self))
+        if epoch != self._epoch:
+            rng = np.random.default_rng([self._seed, epoch])
+            rows = rng.permutation(len(self._target))
+            pool = np.arange(len(rows)) // self._pool
+            rows = rows[np.lexsort((self._source[rows], self._target[rows], pool))]
+            batches = np.split(rows, self._cuts)
+            self._epoch, self._batches = epoch, [batches[i] for i in rng.permutation(len(self))]
+        return self._batches[index]
+
+
+def _cuts(lengths: list[int], tokens: int) -> list[int]:
+    cuts, total = [], 0
+    for row, length in enumerate(lengths):
+        if total and total + length > tokens:
+            cuts.append(row)
+            total = 0
+        total += length
+    return cuts

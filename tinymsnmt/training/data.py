@@ -1,0 +1,132 @@
+"""From rows of text to vocabularies and arrays of pieces, in little memory."""
+
+import hashlib
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tinymsnmt.messages import InputError, note
+from tinymsnmt.models.decodable import EOS, Sources
+from tinymsnmt.multisource import METHODS
+from tinymsnmt.storage.system import Vocabularies
+from tinymsnmt.text.shifts import first_suspect_row
+from tinymsnmt.text.spool import Spool
+from tinymsnmt.text.subwords import Subwords
+from tinymsnmt.training.settings import Settings
+
+SUBWORD_SAMPLE = 100_000  # rows; subwords are learned from at most this many, evenly spaced
+
+
+class Text:
+    """A corpus on disk, and what one pass over it shows of each language."""
+
+    def __init__(self, name: str, rows: Iterable[list[str]], languages: Sequence[str]) -> None:
+        self.name, self.languages = name, list(languages)
+        self.characters: dict[str, set[str]] = {language: set() for language in languages}
+        self._lengths = [array("i") for _ in languages]
+        self._hashes = [hashlib.sha256() for _ in languages]
+        self.rows = Spool(self._observe(rows))
+        if not np.all(self._lengths, axis=0).any():
+            raise InputError(
+                f"{name} has no row with text in all of {', '.join(languages)}. Check the files"
+            )
+
+    def _observe(self, rows: Iterable[list[str]]) -> Iterator[list[str]]:
+        records = list(zip(self.characters.values(), self._lengths, self._hashes, strict=True))
+        for row in rows:
+            for sentence, (characters, lengths, digest) in zip(row, records, strict=True):
+                characters.update(sentence)
+                lengths.append(len(sentence))
+                digest.update(sentence.encode() + b"\n")
+            yield row
+
+    def fingerprints(self) -> dict[str, str]:
+        pairs = zip(self.languages, self._hashes, strict=True)
+        return {language: digest.hexdigest() for language, digest in pairs}
+
+    def warn_of_shifts(self) -> None:
+        for language, lengths in zip(self.languages[:-1], self._lengths, strict=False):
+            if row := first_suspect_row(lengths, self._lengths[-1]):
+                note(
+                    f"warning: in {self.name}, {language} and {self.languages[-1]} may be shifted "
+                    f"against each other: from about row {row:,}, their lengths do not agree"
+                )
+
+    def learn_subwords(self, languages: Sequence[str], size: int) -> Subwords:
+        """Uses rows that training will leave out too, so no other language affects the result."""
+        stride = -(-len(self.rows) // SUBWORD_SAMPLE)
+        columns = [self.languages.index(language) for language in languages]
+        sample = (row[c] for i, row in enumerate(self.rows) if i % stride == 0 for c in columns)
+        characters = set().union(*(self.characters[language] for language in languages))
+        subwords = Subwords.learn(sample, size, characters)
+        if len(subwords) < size:
+            names = "+".join(languages)
+            note(f"the {names} text gives only {len(subwords):,} pieces, not {size:,}")
+        return subwords
+
+
+def learn_vocabularies(
+    text: Text, settings: Settings, extra: dict[str, Any], target: Subwords | None
+) -> Vocabularies:
+    groups = METHODS[settings.method].encoder_languages(settings.source)
+    if target is None:
+        groups.append([settings.target])
+    # The largest alphabet goes first, so that an error gives a size that works for all.
+    by_alphabet = sorted(groups, key=lambda g: -len(set().union(*map(text.characters.get, g))))
+    learned = {group[0]: text.learn_subwords(group, settings.vocab_size) for group in by_alphabet}
+    subwords = [learned[group[0]] for group in groups]
+    target = subwords.pop() if target is None else target
+    return Vocabularies(asdict(settings) | extra, subwords, target)
+
+
+class Examples:
+    """The rows to train on. The pieces of all sentences lie end to end in one array."""
+
+    def __init__(self, text: Text, vocabularies: Vocabularies) -> None:
+        self._vocabularies = vocabularies
+        limit = vocabularies.config["max_length"]
+        subwords = [*vocabularies.of.values(), vocabularies.target]
+        self._pieces = array("H" if max(map(len, subwords)) <= 1 << 16 else "i")
+        lengths = array("i")
+        self.empty = self.too_long = 0
+        for row in text.rows:
+            encoded = [model.encode(sentence) for model, sentence in zip(subwords, row, strict=True)]
+            if not all(encoded):
+                self.empty += 1
+            elif max(map(len, encoded)) > limit:
+                self.too_long += 1
+            else:
+                for ids in encoded:
+                    self._pieces.extend(ids)
+                    lengths.append(len(ids))
+        if not lengths:
+            raise InputError(f"every row of {text.name} has over {limit} pieces: raise --max-length")
+        self.lengths = np.array(lengths).reshape(-1, len(subwords))  # (rows, languages)
+        self._starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def batch(self, rows: Iterable[int]) -> tuple[Sources, list[list[int]]]:
+        """The encoders' inputs and the targets of these rows."""
+        width, sentences = self.lengths.shape[1], []
+        for row in rows:
+            bounds = self._starts[row * width : (row + 1) * width + 1].tolist()
+            sentences.append([self._pieces[a:b].tolist() for a, b in pairwise(bounds)])
+        targets = [[*row.pop(), EOS] for row in sentences]
+        return self._vocabularies.encoder_inputs(sentences), targets
+
+    def summary(self, languages: Sequence[str]) -> str:
+        limit = self._vocabularies.config["max_length"]
+        lengths = ", ".join(
+            f"{language} {column.mean():.1f} (longest {column.max()})"
+            for language, column in zip(languages, self.lengths.T, strict=True)
+        )
+        return (
+            f"rows: {len(self):,} kept; left out {self.empty:,} with an empty sentence and "
+            f"{self.too_long:,} with one of over {limit} pieces\npieces a sentence: {lengths}"
+        )

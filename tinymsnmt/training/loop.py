@@ -1,0 +1,157 @@
+"""The training loop: steps, the log, validation and saves."""
+
+import math
+import time
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from tinymsnmt.backend.arrays import Array, namespace, to_numpy
+from tinymsnmt.messages import InputError, note
+from tinymsnmt.nn.adam import schedule
+from tinymsnmt.nn.parameters import views
+from tinymsnmt.storage.folder import CHECKPOINT, WEIGHTS, save_arrays
+from tinymsnmt.training import run_folder
+from tinymsnmt.training.batching import Batches
+from tinymsnmt.training.data import Examples
+from tinymsnmt.training.settings import Settings
+from tinymsnmt.training.team import Team
+from tinymsnmt.training.validation import DevSet
+
+DIVERGED = 100.0  # loss per token; guessing at random gives ln V, about 8
+
+
+class Trainer:
+    def __init__(
+        self,
+        folder: Path,
+        settings: Settings,
+        examples: Examples,
+        batches: Batches,
+        dev: DevSet,
+        team: Team,
+    ) -> None:
+        self.folder, self.settings = folder, settings
+        self.examples, self.batches, self.dev, self.team = examples, batches, dev, team
+        self.steps = settings.steps or (settings.epochs or 0) * len(batches)
+        self.progress = run_folder.Progress(workers=team.size)
+        self.recent: list[Array] = []  # the weights at the last validations, to average
+
+    def restore(self) -> None:
+        xp = namespace(self.team.values)
+        self.progress, arrays = run_folder.load_checkpoint(self.folder, len(self.team.values))
+        self.team.values[:] = xp.asarray(arrays["values"])
+        self.team.moments[:] = xp.asarray(arrays["moments"])
+        self.recent = list(arrays.get("recent", []))
+
+    def is_finished(self) -> bool:
+        out_of_patience = 0 < self.settings.patience <= self.progress.stalled
+        at_end = self.progress.validated_step == self.progress.step >= self.steps
+        return out_of_patience or at_end
+
+    def run(self, signals: list[int]) -> None:
+        """Trains until the end, or until a signal arrives."""
+        settings, progress = self.settings, self.progress
+        run_folder.rewind_log(self.folder, progress)
+        validate_every = settings.validate_every or len(self.batches)
+        with tqdm(total=self.steps, initial=progress.step, unit="step", disable=None) as bar:
+            while not self.is_finished():
+                is_due = progress.step % validate_every == 0 or progress.step >= self.steps
+                if is_due and progress.validated_step < progress.step:
+                    self._validate()
+                    self._save()
+                elif signals:
+                    self._save()
+                    note(f"saved at step {progress.step}. To go on, repeat the command with --resume")
+                    return
+                else:
+                    bar.set_postfix_str(self._step(), refresh=False)
+                    bar.update()
+                    if progress.step % validate_every and progress.step < self.steps:
+                        if progress.step % settings.log_every == 0:
+                            self._log({})
+                        if progress.step % settings.save_every == 0:
+                            self._save()
+        if progress.step < self.steps:
+            note(f"stopped early: no better in {progress.stalled} validations (--patience)")
+        note(f"kept step {progress.best_step}, dev BLEU {progress.best_bleu:.1f}, in {self.folder}")
+
+    def _step(self) -> str:
+        """Returns a status for the progress bar."""
+        settings, progress, start = self.settings, self.progress, time.perf_counter()
+        step = progress.step + 1
+        sources, targets = self.examples.batch(self.batches.rows(step))
+        loss, norm = self.team.backpropagate(sources, targets, step)
+        self._stop_if_diverged(loss if math.isfinite(norm) else math.inf, step)
+        factor = schedule(step, self.steps, settings.warmup_steps, settings.decay_fraction)
+        self.team.update(step, settings.learning_rate * factor, norm)
+
+        tokens = sum(map(len, targets))
+        progress.step = step
+        progress.target_tokens += tokens
+        progress.unlogged_tokens += tokens
+        progress.unlogged_loss += loss * tokens
+        progress.seconds += time.perf_counter() - start
+        return f"loss {loss:.2f}, {progress.target_tokens / progress.seconds:,.0f} tokens/s"
+
+    def _stop_if_diverged(self, loss: float, step: int) -> None:
+        if not loss < DIVERGED:
+            raise InputError(
+                f"training diverged at step {step}: the loss is {loss:.3g}. These weights were not "
+                f"saved. Start again with a --learning-rate below {self.settings.learning_rate:g}"
+            )
+
+    def _log(self, scores: dict[str, float]) -> None:
+        progress = self.progress
+        entry = {
+            "step": progress.step,
+            "epoch": round(progress.step / len(self.batches), 3),
+            "loss": progress.unlogged_loss / progress.unlogged_tokens
+            if progress.unlogged_tokens
+            else None,
+            "target_tokens": progress.target_tokens,
+            "seconds": round(progress.seconds, 4),
+        }
+        run_folder.append_log(self.folder, progress, entry | scores)
+        progress.unlogged_loss, progress.unlogged_tokens = 0.0, 0
+
+    def _validate(self) -> None:
+        """Scores the weights, and their recent average if that is asked for. Keeps the best."""
+        progress, values = self.progress, self.team.values
+        weights = to_numpy(values).copy()
+        with np.errstate(all="ignore"):
+            bleu, loss = self.dev.scores()
+        self._stop_if_diverged(loss, progress.step)
+        if not (self.folder / CHECKPOINT).exists():
+            self._save()  # a model with no checkpoint beside it could not be resumed
+        if self.settings.average_last > 1:
+            self.recent = [*self.recent, weights][-self.settings.average_last :]
+        if len(self.recent) > 1:
+            xp, average = namespace(values), np.mean(self.recent, axis=0)
+            values[:] = xp.asarray(average)
+            average_bleu, average_loss = self.dev.scores()
+            values[:] = xp.asarray(weights)
+            if (average_bleu, -average_loss) > (bleu, -loss):
+                weights, bleu, loss = average, average_bleu, average_loss
+
+        progress.validated_step = progress.step
+        progress.stalled += 1
+        if (bleu, -loss) > (progress.best_bleu, -progress.best_loss):  # early on, BLEU ties at 0
+            save_arrays(self.folder / WEIGHTS, views(self.team.network, weights))
+            progress.best_step, progress.best_bleu, progress.best_loss = progress.step, bleu, loss
+            progress.stalled = 0
+        self._log({"dev_bleu": bleu, "dev_loss": loss})
+        note(
+            f"step {progress.step} of {self.steps}, epoch {progress.step / len(self.batches):.1f}: "
+            f"dev BLEU {bleu:.1f}, dev loss {loss:.3f}, "
+            f"{progress.target_tokens / progress.seconds:,.0f} tokens/s"
+        )
+
+    def _save(self) -> None:
+        arrays = {"values": to_numpy(self.team.values), "moments": to_numpy(self.team.moments)}
+        if self.recent:
+            arrays["recent"] = np.stack(self.recent)
+        run_folder.save_checkpoint(self.folder, self.progress, arrays)
+        if not self.progress.best_step:  # until a validation, the latest weights are the model
+            save_arrays(self.folder / WEIGHTS, views(self.team.network, arrays["values"]))

@@ -1,0 +1,29 @@
+"""Holding back Ctrl-C and SIGTERM until a run can stop cleanly."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    """Gives a list that collects the signals. On leaving, the first has its usual effect."""
+    received: list[int] = []
+
+    def collect(number: int, _frame: object) -> None:
+        if received and number == signal.SIGINT:  # a second Ctrl-C does not wait
+            received.clear()
+            raise KeyboardInterrupt
+        received.append(number)
+
+    is_main = threading.current_thread() is threading.main_thread()  # no other may set handlers
+    before = {n: signal.signal(n, collect) for n in (signal.SIGINT, signal.SIGTERM) if is_main}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if received:
+        signal.raise_signal(received[0])
+        raise KeyboardInterrupt  # it was being ignored, but the run is unfinished all the same

@@ -1,0 +1,93 @@
+"""A training step on all cores: a worker on each, with its share of the batch."""
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from tinymsnmt.backend.cpu import MAX_BLAS_THREADS, keep_freed_memory
+from tinymsnmt.models.decodable import Sources
+from tinymsnmt.nn import Dropout
+from tinymsnmt.nn.adam import clipping
+from tinymsnmt.nn.parameters import flatten
+from tinymsnmt.storage.system import Blueprint
+from tinymsnmt.training.processes import SharedMemory, WorkerProcess
+from tinymsnmt.training.settings import Settings
+from tinymsnmt.training.worker import Share, Worker
+
+MIN_ROWS = 8  # for a worker: with fewer, it spends its time reading weights, not multiplying
+
+
+def plan(threads: int, batch_rows: int) -> tuple[int, int]:
+    """How many workers, and how many BLAS threads in each."""
+    workers = max(1, min(threads, batch_rows // MIN_ROWS))
+    return workers, min(threads // workers, MAX_BLAS_THREADS)
+
+
+def split_batch(sources: Sources, targets: Sequence[Sequence[int]], parts: int) -> list[list[int]]:
+    """Deals the rows out, longest first and back and forth, so that the parts cost the same."""
+    rows = range(len(targets))
+    by_cost = sorted(rows, key=lambda i: -sum(len(side[i]) for side in (*sources, targets)))
+    return [by_cost[k :: 2 * parts] + by_cost[2 * parts - 1 - k :: 2 * parts] for k in range(parts)]
+
+
+class Team(ExitStack):
+    """Owns the weights and Adam's moments. This process is the first worker. Use it in a `with`."""
+
+    def __init__(
+        self, blueprint: Blueprint, settings: Settings, xp: Any, workers: int, blas_threads: int
+    ) -> None:
+        super().__init__()
+        self._settings, self.size = settings, workers
+        initial = flatten(blueprint.build(np.random.default_rng(settings.seed)))
+        shape = (3 + workers, len(initial))
+        self._others: list[WorkerProcess] = []
+        with ExitStack() as stack:
+            if workers == 1:
+                memory = xp.zeros(shape, xp.float32)
+            else:
+                shared = SharedMemory(shape)
+                stack.callback(shared.close)
+                memory = shared.array()
+                for index in range(1, workers):
+                    self._others.append(WorkerProcess(blueprint, shared, index, blas_threads))
+                    stack.callback(self._others[-1].close)
+            for other in self._others:
+                other.receive()
+            stack.enter_context(threadpool_limits(blas_threads, "blas"))
+            self.push(stack.pop_all())
+        keep_freed_memory()
+        self.values, self.moments, self.gradient = memory[0], memory[1:3], memory[3]
+        self.values[:] = xp.asarray(initial)
+        self._first = Worker(blueprint, memory, 0)
+        self.network = self._first.network
+
+    def backpropagate(
+        self, sources: Sources, targets: Sequence[Sequence[int]], step: int
+    ) -> tuple[float, float]:
+        """Fills `gradient`. Returns the batch's loss per target token, and the gradient's norm."""
+        settings, dloss = self._settings, 1 / sum(map(len, targets))
+        shares = []
+        for index, rows in enumerate(split_batch(sources, targets, self.size)):
+            seed = int(np.random.SeedSequence([settings.seed, step, index]).generate_state(1)[0])
+            own = [[side[i] for i in rows] for side in sources], [targets[i] for i in rows]
+            drop = Dropout(settings.dropout, seed)
+            shares.append([Share(*own, drop, settings.label_smoothing, dloss)])
+        loss = sum(self._call("backpropagate", shares))
+        return loss, math.sqrt(sum(self._call("sum_gradients", [[]] * self.size)))
+
+    def update(self, step: int, rate: float, norm: float) -> None:
+        """One step of Adam along `gradient`."""
+        settings = self._settings
+        betas, clip = (settings.adam_beta1, settings.adam_beta2), clipping(norm, settings.clip_norm)
+        self._call("update", [[step, rate, betas, clip]] * self.size)
+
+    def _call(self, method: str, arguments: Sequence[Sequence[Any]]) -> list[Any]:
+        """Calls a method of every worker at once, each with its own arguments."""
+        for other, own in zip(self._others, arguments[1:], strict=True):
+            other.send(method, *own)
+        first = getattr(self._first, method)(*arguments[0])
+        return [first, *(other.receive() for other in self._others)]

@@ -1,0 +1,62 @@
+"""One worker's part of a training step, in three phases that all workers take together."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tinymsnmt.backend.arrays import Array, blocks
+from tinymsnmt.models.decodable import Sources
+from tinymsnmt.nn import Dropout
+from tinymsnmt.nn.adam import adam_step
+from tinymsnmt.nn.parameters import bind
+from tinymsnmt.storage.system import Blueprint
+
+
+class Share(NamedTuple):
+    """A worker's rows of a batch."""
+
+    sources: Sources
+    targets: Sequence[Sequence[int]]
+    drop: Dropout
+    smoothing: float
+    dloss: float  # 1 / the target tokens of the whole batch
+
+
+class Worker:
+    """`memory` is (3 + workers, P): the weights, Adam's two moments, and each worker's gradient.
+
+    A worker backpropagates through the whole model, but sums and updates only its own columns.
+    """
+
+    def __init__(self, blueprint: Blueprint, memory: Array, index: int) -> None:
+        self.network = blueprint.build()
+        self._grads = memory[3 + index]
+        bind(self.network, memory[0], self._grads)
+        workers, size = len(memory) - 3, memory.shape[1]
+        self._columns = memory[:, size * index // workers : size * (index + 1) // workers]
+
+    def backpropagate(self, share: Share) -> float:
+        """Returns the share's part of the batch's mean loss."""
+        self._grads.fill(0)
+        if not share.targets:
+            return 0.0
+        with np.errstate(all="ignore"):  # the trainer reports a divergence, with advice
+            loss, backward = self.network(share.sources, share.targets, share.drop, share.smoothing)
+            backward(share.dloss)
+        return float(loss) * share.dloss
+
+    def sum_gradients(self) -> float:
+        """Adds all gradients into the first worker's. Returns its columns' sum of squares."""
+        total, *others = self._columns[3:]
+        squares = 0.0
+        with np.errstate(all="ignore"):
+            for block in blocks(total):
+                for other in others:
+                    total[block] += other[block]
+                squares += float(total[block] @ total[block])
+        return squares
+
+    def update(self, step: int, rate: float, betas: tuple[float, float], clip: float) -> None:
+        own = self._columns
+        adam_step(own[0], own[3], own[1:3], step, rate, betas, clip)
