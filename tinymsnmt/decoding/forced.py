@@ -25,9 +25,9 @@ def force(model: Decodable, sources: Sources, targets: Sequence[Sequence[int]]) 
         running = np.flatnonzero(lengths[sentence] > t)
         sentence = sentence[running]
         logp, state = model.step(model.reorder(state, running), pieces[running])
-        xp, pieces = namespace(logp), np.array([targets[i][t] for i in sentence])
+        xp, pieces = namespace(logp), np.array([targets[i][t] for i in sentence.tolist()])
         totals[sentence] += to_numpy(logp[xp.arange(len(pieces)), xp.asarray(pieces)])
         for k, weights in enumerate(state.attention):
-            for i, row in zip(sentence, to_numpy(weights), strict=True):
+            for i, row in zip(sentence.tolist(), to_numpy(weights), strict=True):
                 looks[i][k].append(row[: len(sources[k][i])])
     return [Walk(float(totals[i]), list(map(np.stack, looks[i]))) for i in range(len(targets))]

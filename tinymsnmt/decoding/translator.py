@@ -26,7 +26,7 @@ from tinymsnmt.text.languages import canonical, check_names, find_language
 from tinymsnmt.text.normalize import normalize
 
 _Result = TypeVar("_Result")
-_BATCH_SIZE = 64
+BATCH_SIZE = 64
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class Translator:
         *,
         beam: int | None = None,
         length_penalty: float = 1.0,
-        batch_size: int = _BATCH_SIZE,
+        batch_size: int = BATCH_SIZE,
     ) -> list[str]:
         """The best translation of each row. With one source, a row may be just the sentence."""
         found = self.search(rows, beam=beam, length_penalty=length_penalty, batch_size=batch_size)
@@ -138,7 +138,7 @@ class Translator:
         nbest: int = 1,
         beam: int | None = None,
         length_penalty: float = 1.0,
-        batch_size: int = _BATCH_SIZE,
+        batch_size: int = BATCH_SIZE,
     ) -> list[list[Hypothesis]]:
         """The `nbest` best translations of each row, the best first."""
         encoded = self._encode(self._sentences(rows, self.source))
@@ -148,7 +148,7 @@ class Translator:
             for hypotheses in self._search(encoded, nbest, beam, length_penalty, batch_size)
         ]
 
-    def rescore(self, rows: Iterable[Row], *, batch_size: int = _BATCH_SIZE) -> list[float]:
+    def rescore(self, rows: Iterable[Row], *, batch_size: int = BATCH_SIZE) -> list[float]:
         """The total log-probability of each row's target sentence, end of sentence included."""
         sentences = self._sentences(rows, [*self.source, self.target])
         targets = [[*self._members[0].target.encode(row.pop()), EOS] for row in sentences]
@@ -156,7 +156,7 @@ class Translator:
         return [walk.log_probability for walk in walks]
 
     def attention(
-        self, rows: Iterable[Row | str], *, beam: int | None = None, batch_size: int = _BATCH_SIZE
+        self, rows: Iterable[Row | str], *, beam: int | None = None, batch_size: int = BATCH_SIZE
     ) -> list[Attention]:
         """Translates each row, and gives the attention weights for each of its sources."""
         encoded = self._encode(self._sentences(rows, self.source))

@@ -88,7 +88,7 @@ class ReadOut(Layer):
 
 
 class RNN(Layer):
-    """An encoder for each source vocabulary. With one, this is the baseline and the concat model."""
+    """An encoder for each source vocabulary. With one, it is the baseline and concat model."""
 
     def __init__(
         self, source_vocab_sizes: Sequence[int], vocab_size: int, sizes: Sizes, rng: Rng

@@ -2,7 +2,8 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -44,11 +45,11 @@ def check_gradients(
     and every parameter of a Layer is checked element by element, so keep them small. `backward`
     gets one argument for each output, and returns the inputs' gradients in order.
 
-    All happens on float64 copies. The arguments are copied again for each call, so a random
-    generator or a Dropout among them draws the same numbers every time.
+    All happens on float64 copies. The layer and the arguments are copied again for each call, so
+    a random generator or a Dropout among them draws the same numbers every time.
     """
     owner = getattr(function, "__self__", function)  # a layer's method is checked like the layer
-    owner, function, args = copy.deepcopy((owner, function, args))
+    owner, function, args = _copy((owner, function, args))
     parameters = owner.parameters() if isinstance(owner, Layer) else {}
     for parameter in parameters.values():
         parameter.value = parameter.value.astype(np.float64)
@@ -60,7 +61,8 @@ def check_gradients(
         raise InputError("nothing to check: give floating-point arrays, or a Layer with Parameters")
 
     def run() -> tuple[list[Any], Callable[..., Any]]:
-        result = function(*copy.deepcopy(args))
+        fresh_function, fresh_args = _copy((function, args), shared=parameters.values())
+        result = fresh_function(*fresh_args)
         if not (isinstance(result, tuple) and len(result) == 2 and callable(result[1])):
             raise InputError("the function must return (output, backward)")
         return _leaves(result[0]), result[1]
@@ -106,6 +108,12 @@ def _central_differences(objective: Callable[[], float], x: Array) -> Array:
         x[index] = original
         gradient[index] = (above - below) / (2 * _STEP)
     return gradient
+
+
+def _copy(thing: Any, shared: Iterable[object] = ()) -> Any:
+    """A deep copy, except of `shared` and of the array libraries, which a layer may hold."""
+    kept = [*shared, np, sys.modules.get("cupy")]
+    return copy.deepcopy(thing, {id(one): one for one in kept})
 
 
 def _is_array(thing: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tinymsnmt.backend.arrays import Array
+from tinymsnmt.backend.arrays import Array, namespace
 
 Ids = Sequence[int] | Array  # the pieces of one sentence
 
@@ -31,7 +31,6 @@ class Packing:
         sentence = order[rank]
         starts = np.concatenate([[0], np.cumsum(running.sum(axis=1))])  # (T + 1,)
 
-        self._xp = xp
         self._shape = (len(length), len(running))
         self._from_joined = (np.cumsum(length) - length)[sentence] + time
         self._cells = xp.asarray(sentence), xp.asarray(time)
@@ -42,11 +41,11 @@ class Packing:
 
     def pack(self, sentences: Sequence[Ids]) -> Array:
         """B sentences, on the host -> (N, ...)."""
-        return self._xp.asarray(np.concatenate(sentences)[self._from_joined])
+        return namespace(self.last).asarray(np.concatenate(sentences)[self._from_joined])
 
     def pad(self, x: Array, fill: float = 0.0) -> Array:
         """(N, ...) -> (B, T, ...), with the sentences in their first order."""
-        padded = self._xp.full(self._shape + x.shape[1:], fill, x.dtype)
+        padded = namespace(x).full(self._shape + x.shape[1:], fill, x.dtype)
         padded[self._cells] = x
         return padded
 

@@ -88,7 +88,9 @@ def load_vocabularies(folder: Path) -> Vocabularies:
 def save_arrays(path: Path, arrays: Mapping[str, Array], metadata: object = None) -> None:
     """Refuses numbers that are not finite, so that a diverged run cannot replace a good file."""
     if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise InputError(f"weights are not finite, so {path} stays as it was. Lower --learning-rate")
+        raise InputError(
+            f"weights are not finite, so {path} stays as it was. Lower --learning-rate"
+        )
     header = None if metadata is None else {"json": json.dumps(metadata)}
     write_atomically(path, safetensors.numpy.save(dict(arrays), header))
 

@@ -34,7 +34,12 @@ _NOT_COLUMNS = {"id", "idx", "uid", "key", "row", "nr", "num", "url", "tag"}
 class Corpus(NamedTuple):
     languages: list[str]
     rows: Iterator[list[str]]  # a sentence for each language; "" where there is none
-    is_piped: bool = False  # then rows may arrive slowly, and never end
+    paths: Sequence[Path] = ()
+
+    @property
+    def is_piped(self) -> bool:
+        """Then rows may arrive slowly, and never end."""
+        return not (self.paths and all(path.is_file() for path in self.paths))
 
 
 def read_corpus(
@@ -58,13 +63,13 @@ def read_corpus(
     words = [str(word) for word in chain([first], items)]
     if len(words) == 1 and (os.path.exists(words[0]) or not NAMED_FILE.fullmatch(words[0])):
         return _from_path(Path(words[0]).expanduser(), languages, encoding, columns)
-    named = [match.groups() for word in words if (match := NAMED_FILE.fullmatch(word))]
+    named = [(match[1], match[2]) for word in words if (match := NAMED_FILE.fullmatch(word))]
     if len(named) < len(words):
         raise InputError(
             f"{' '.join(words)}: give one prefix, one table, or files named like de=a.txt en=b.txt"
         )
     check_names("the corpus", [language for language, _ in named])
-    return _from_files({name: path for name, path in named}, " ".join(words), languages, encoding)
+    return _from_files(dict(named), " ".join(words), languages, encoding)
 
 
 def read_standard_input(
@@ -86,7 +91,7 @@ def read_standard_input(
                 )
             yield [normalize(cells[pick]) for pick in picks]
 
-    return Corpus(list(languages), rows(), is_piped=True)
+    return Corpus(list(languages), rows())
 
 
 def _from_path(
@@ -97,7 +102,7 @@ def _from_path(
     kind = match[1].lower() if (match := _ONE_FILE.fullmatch(path.name)) else None
     if kind in ("jsonl", "ndjson", "json", "tmx"):
         records = read_tmx(path, encoding) if kind == "tmx" else read_jsonl(path, encoding)
-        return _from_records(records, str(path), "line", languages)
+        return _from_records(records, str(path), "line", languages)._replace(paths=[path])
     if not kind and not columns and languages and len(languages) == 1:
         return _from_files({languages[0]: path}, str(path), languages, encoding)
     if not kind and not columns and is_language(path.suffix[1:]) and path.suffix != ".txt":
@@ -110,7 +115,7 @@ def _from_path(
     languages = languages or _languages_among(header, set() if columns else _NOT_COLUMNS, path)
     picks = [header.index(find_language(name, header, str(path))) for name in languages]
     picked = ([normalize(cells[pick]) for pick in picks] for cells in rows)
-    return Corpus(list(languages), picked, not path.is_file())
+    return Corpus(list(languages), picked, [path])
 
 
 def _from_prefix(prefix: Path, languages: Sequence[str] | None, encoding: str | None) -> Corpus:
@@ -138,7 +143,7 @@ def _from_files(
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path")
-    return Corpus(languages, read_parallel(paths, encoding), not all(map(Path.is_file, paths)))
+    return Corpus(languages, read_parallel(paths, encoding), paths)
 
 
 def _from_records(

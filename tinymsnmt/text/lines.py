@@ -23,7 +23,7 @@ _MARKS = {  # UTF-32's little-endian mark starts with UTF-16's, so it comes firs
     codecs.BOM_UTF8: "utf-8-sig",
 }
 _UNDECODABLE = "\udc80"  # marks bad bytes until their line is reached; no valid text has it
-codecs.register_error("tinymsnmt.mark", lambda error: (_UNDECODABLE, error.end))  # type: ignore[attr-defined]
+codecs.register_error("tinymsnmt.mark", lambda error: (_UNDECODABLE, error.end))
 
 
 def read_chunks(path: Path | None) -> Iterator[bytes]:

@@ -23,8 +23,8 @@ def read_parallel(paths: Sequence[Path], encoding: str | None) -> Iterator[list[
     """Rows of normalised sentences. Files may differ in length by blank lines at the end only."""
     files = [map(normalize, _sentences(path, encoding)) for path in paths]
     rows = zip_longest(*files)
-    count = blank = 0  # blank rows are held back until it is clear that they are not the end
-    for row in rows:
+    blank = 0  # blank rows are held back until it is clear that they are not the end
+    for count, row in enumerate(rows):
         if None in row:
             counts, has_text = [count] * len(paths), False
             for cells in chain([row], rows):
@@ -37,7 +37,6 @@ def read_parallel(paths: Sequence[Path], encoding: str | None) -> Iterator[list[
                     "Line N of each must be the same sentence: find the missing or extra lines"
                 )
             return
-        count += 1
         if any(row) or len(paths) == 1:
             yield from repeat([""] * len(paths), blank)
             yield list(row)

@@ -49,7 +49,9 @@ class _Reader:
         self.parser.EndElementHandler = self._end
         self.parser.CharacterDataHandler = self._text
         self.parser.SkippedEntityHandler = lambda name, _: self._text(html.unescape(f"&{name};"))
-        self.parser.ExternalEntityRefHandler = lambda *_: self.refuse("an entity names another file")
+        self.parser.ExternalEntityRefHandler = lambda *_: self.refuse(
+            "an entity names another file"
+        )
 
     def refuse(self, problem: str) -> NoReturn:
         line = self.parser.CurrentLineNumber

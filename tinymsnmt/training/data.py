@@ -26,7 +26,7 @@ class Text:
 
     def __init__(self, name: str, rows: Iterable[list[str]], languages: Sequence[str]) -> None:
         self.name, self.languages = name, list(languages)
-        self.characters: dict[str, set[str]] = {language: set() for language in languages}
+        self._characters: dict[str, set[str]] = {language: set() for language in languages}
         self._lengths = [array("i") for _ in languages]
         self._hashes = [hashlib.sha256() for _ in languages]
         self.rows = Spool(self._observe(rows))
@@ -36,13 +36,16 @@ class Text:
             )
 
     def _observe(self, rows: Iterable[list[str]]) -> Iterator[list[str]]:
-        records = list(zip(self.characters.values(), self._lengths, self._hashes, strict=True))
+        records = list(zip(self._characters.values(), self._lengths, self._hashes, strict=True))
         for row in rows:
             for sentence, (characters, lengths, digest) in zip(row, records, strict=True):
                 characters.update(sentence)
                 lengths.append(len(sentence))
                 digest.update(sentence.encode() + b"\n")
             yield row
+
+    def alphabet(self, languages: Sequence[str]) -> set[str]:
+        return set().union(*(self._characters[language] for language in languages))
 
     def fingerprints(self) -> dict[str, str]:
         pairs = zip(self.languages, self._hashes, strict=True)
@@ -61,8 +64,7 @@ class Text:
         stride = -(-len(self.rows) // SUBWORD_SAMPLE)
         columns = [self.languages.index(language) for language in languages]
         sample = (row[c] for i, row in enumerate(self.rows) if i % stride == 0 for c in columns)
-        characters = set().union(*(self.characters[language] for language in languages))
-        subwords = Subwords.learn(sample, size, characters)
+        subwords = Subwords.learn(sample, size, self.alphabet(languages))
         if len(subwords) < size:
             names = "+".join(languages)
             note(f"the {names} text gives only {len(subwords):,} pieces, not {size:,}")
@@ -76,7 +78,7 @@ def learn_vocabularies(
     if target is None:
         groups.append([settings.target])
     # The largest alphabet goes first, so that an error gives a size that works for all.
-    by_alphabet = sorted(groups, key=lambda g: -len(set().union(*map(text.characters.get, g))))
+    by_alphabet = sorted(groups, key=lambda group: -len(text.alphabet(group)))
     learned = {group[0]: text.learn_subwords(group, settings.vocab_size) for group in by_alphabet}
     subwords = [learned[group[0]] for group in groups]
     target = subwords.pop() if target is None else target
@@ -94,7 +96,9 @@ class Examples:
         lengths = array("i")
         self.empty = self.too_long = 0
         for row in text.rows:
-            encoded = [model.encode(sentence) for model, sentence in zip(subwords, row, strict=True)]
+            encoded = [
+                model.encode(sentence) for model, sentence in zip(subwords, row, strict=True)
+            ]
             if not all(encoded):
                 self.empty += 1
             elif max(map(len, encoded)) > limit:
@@ -104,7 +108,9 @@ class Examples:
                     self._pieces.extend(ids)
                     lengths.append(len(ids))
         if not lengths:
-            raise InputError(f"every row of {text.name} has over {limit} pieces: raise --max-length")
+            raise InputError(
+                f"every row of {text.name} has over {limit} pieces: raise --max-length"
+            )
         self.lengths = np.array(lengths).reshape(-1, len(subwords))  # (rows, languages)
         self._starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 

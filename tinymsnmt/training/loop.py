@@ -63,7 +63,9 @@ class Trainer:
                     self._save()
                 elif signals:
                     self._save()
-                    note(f"saved at step {progress.step}. To go on, repeat the command with --resume")
+                    note(
+                        f"saved at step {progress.step}. To go on, repeat the command with --resume"
+                    )
                     return
                 else:
                     bar.set_postfix_str(self._step(), refresh=False)

@@ -66,7 +66,9 @@ def train(
             extra = {"target_subwords": borrowed and str(borrowed), "data_sha256": data}
             vocabularies = learn_vocabularies(train_text, settings, extra, target)
         examples = Examples(train_text, vocabularies)
-        batches = Batches(examples.lengths, settings.batch_size, settings.batch_tokens, settings.seed)
+        batches = Batches(
+            examples.lengths, settings.batch_size, settings.batch_tokens, settings.seed
+        )
         threads = options.get("threads", usable_cores()) if xp is np else 1
         workers = plan(threads, settings.batch_size or len(examples) // len(batches))
 
@@ -91,7 +93,9 @@ def _check_options(options: Mapping[str, Any]) -> None:
     """Those that are not Settings."""
     for name in ("train", "dev", "source", "target", "out"):
         if name not in options:
-            raise InputError(f"{flag(name)} is missing. Give it, or put {name} in the --config file")
+            raise InputError(
+                f"{flag(name)} is missing. Give it, or put {name} in the --config file"
+            )
     kinds: dict[str, Any] = {"out": str | Path, "target_subwords": str | Path, "encoding": str}
     for name, kind in (kinds | {"resume": bool}).items():
         if name in options and not isinstance(options[name], kind):
@@ -113,7 +117,9 @@ def _read_texts(options: Mapping[str, Any], settings: Settings) -> tuple[Text, T
     return train_text, dev_text
 
 
-def _resumed_settings(options: Mapping[str, Any], saved: Mapping[str, Any], folder: Path) -> Settings:
+def _resumed_settings(
+    options: Mapping[str, Any], saved: Mapping[str, Any], folder: Path
+) -> Settings:
     """What is not given again stays as it was."""
     settings = make_settings(overlay({name: saved.get(name) for name in NAMES}, options))
     differences = [

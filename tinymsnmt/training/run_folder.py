@@ -73,7 +73,9 @@ def has_run_to_resume(folder: Path, resume: bool) -> bool:
     if has_checkpoint and not resume:
         raise InputError(f"{folder} already holds a model. Add --resume, or change --out")
     if not has_checkpoint and (folder / files.WEIGHTS).exists():
-        raise InputError(f"{folder} holds a model with no {files.CHECKPOINT} to resume. Change --out")
+        raise InputError(
+            f"{folder} holds a model with no {files.CHECKPOINT} to resume. Change --out"
+        )
     in_the_way = [files.CONFIG, files.LOG, "target.model", "source-*.model"]
     if not has_checkpoint and (found := [p for name in in_the_way for p in folder.glob(name)]):
         try:

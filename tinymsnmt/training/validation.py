@@ -34,7 +34,10 @@ class DevSet:
         vocabularies = system.vocabularies
         subwords = [*vocabularies.of.values(), vocabularies.target]
         pieces = [
-            [model.encode(cell)[: vocabularies.cut] for model, cell in zip(subwords, row, strict=True)]
+            [
+                model.encode(cell)[: vocabularies.cut]
+                for model, cell in zip(subwords, row, strict=True)
+            ]
             for row in rows
         ]
         self._pieces = sorted(pieces, key=lambda row: len(row[-1]))

@@ -1,0 +1,181 @@
+"""Our recurrent model in eager PyTorch: the benchmark's yardstick and the tests' oracle.
+
+It is written as a PyTorch user would write it, with the library's own LSTMs and loss, and it
+shares no computation with the package.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils import rnn
+
+from tinymsnmt.models.decodable import BOS, EOS, Sources
+from tinymsnmt.models.rnn import RNN
+
+Memory = tuple[Tensor, Tensor, Tensor]  # keys, values, mask
+
+
+def pad(sentences: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+    """Ids (B, T), and where they are real."""
+    ids = rnn.pad_sequence([torch.tensor(s) for s in sentences], True, -1)
+    return ids.clamp(min=0), ids >= 0
+
+
+class Source(nn.Module):
+    """An encoder and its attention."""
+
+    def __init__(self, V: int, E: int, H: int, A: int) -> None:
+        super().__init__()
+        self.embedding, self.lstm = nn.Embedding(V, E), nn.LSTM(E, H, bidirectional=True)
+        self.key, self.query = nn.Linear(2 * H, A), nn.Linear(H, A, bias=False)
+        self.v = nn.Parameter(torch.zeros(A))
+
+    def encode(self, sentences: Sequence[Sequence[int]], drop: nn.Module) -> tuple[Memory, Tensor]:
+        ids, real = pad(sentences)
+        x = drop(self.embedding(ids) * self.embedding.embedding_dim**0.5)
+        states, (final, _) = self.lstm(rnn.pack_padded_sequence(x, real.sum(1), True, False))
+        values, _ = rnn.pad_packed_sequence(states, True)
+        mask = real.to(values.dtype).log()
+        return (self.key(values), values, mask), torch.cat(final.unbind(), 1)
+
+    def attend(self, memory: Memory, s: Tensor) -> Tensor:
+        keys, values, mask = memory
+        scores = torch.tanh(keys + self.query(s).unsqueeze(1)) @ self.v + mask
+        return torch.bmm(scores.softmax(1).unsqueeze(1), values).squeeze(1)
+
+
+class Model(nn.Module):
+    """Has the sizes, the precision and a copy of the weights of `ours`."""
+
+    def __init__(self, ours: RNN, dropout: float = 0.0) -> None:
+        super().__init__()
+        weights = {name: torch.tensor(p.value) for name, p in ours.parameters().items()}
+        (V, E), (H, A) = weights["embedding.table"].shape, weights["decoder.attentions.0.U"].shape
+        R, C = len(weights["readout.hidden.b"]) // 2, 2 * H * ours.encoder_count
+        self.sources = nn.ModuleList(
+            Source(len(encoder.embedding.table.value), E, H, A) for encoder in ours.encoders
+        )
+        self.bridge, self.embedding = nn.Linear(C, H), nn.Embedding(V, E)
+        self.cell = nn.LSTMCell(E + C, H)
+        self.hidden, self.output = nn.Linear(E + C + H, 2 * R), nn.Linear(R, V)
+        if R == E:
+            self.output.weight = self.embedding.weight
+        self.drop = nn.Dropout(dropout)
+        self.to(weights["embedding.table"].dtype)
+        with torch.no_grad():
+            for parameter in self.parameters():
+                parameter.zero_()  # an LSTM's second bias, which we lack, stays 0
+            for name, parts in self._counterparts(lambda parameter: parameter):
+                for part, value in zip(
+                    parts, weights[name].split([len(p) for p in parts]), strict=True
+                ):
+                    part.copy_(_swap_gates(name, value))
+
+    def gradients_by_our_names(self) -> dict[str, np.ndarray]:
+        pairs = self._counterparts(lambda parameter: parameter.grad)
+        return {name: _swap_gates(name, torch.cat(parts)).numpy() for name, parts in pairs}
+
+    def _counterparts(self, of: Callable[[Tensor], Tensor]) -> Iterator[tuple[str, list[Tensor]]]:
+        """Each of our parameters, and the views that make it up when stacked."""
+        linears = {"bridge.linear": self.bridge, "readout.hidden": self.hidden}
+        for k, source in enumerate(self.sources):
+            yield f"encoders.{k}.embedding.table", [of(source.embedding.weight)]
+            for direction, suffix in (("rightward", "l0"), ("leftward", "l0_reverse")):
+                name = f"encoders.{k}.lstm.{direction}"
+                yield f"{name}.input.W", [of(getattr(source.lstm, f"weight_ih_{suffix}"))]
+                yield f"{name}.input.b", [of(getattr(source.lstm, f"bias_ih_{suffix}"))]
+                yield f"{name}.U", [of(getattr(source.lstm, f"weight_hh_{suffix}")).T]
+            yield f"decoder.attentions.{k}.U", [of(source.query.weight).T]
+            yield f"decoder.attentions.{k}.v", [of(source.v)]
+            linears[f"decoder.attentions.{k}.key"] = source.key
+        E = self.embedding.embedding_dim
+        yield "embedding.table", [of(self.embedding.weight)]
+        yield "decoder.input.W", [of(self.cell.weight_ih)[:, :E]]
+        yield "decoder.input.b", [of(self.cell.bias_ih)]
+        yield "decoder.U", [of(self.cell.weight_ih)[:, E:].T, of(self.cell.weight_hh).T]
+        yield "readout.output.b", [of(self.output.bias)]
+        if self.output.weight is not self.embedding.weight:
+            yield "readout.output.W", [of(self.output.weight)]
+        for name, linear in linears.items():
+            yield f"{name}.W", [of(linear.weight)]
+            yield f"{name}.b", [of(linear.bias)]
+
+    def _start(self, sources: Sources) -> tuple[Sequence[Memory], tuple[Tensor, Tensor]]:
+        memories, finals = zip(
+            *(m.encode(x, self.drop) for m, x in zip(self.sources, sources, strict=True)),
+            strict=False,
+        )
+        s = torch.tanh(self.bridge(torch.cat(finals, 1)))
+        return memories, (s, torch.zeros_like(s))
+
+    def _embed(self, ids: Tensor) -> Tensor:
+        return self.drop(self.embedding(ids) * self.embedding.embedding_dim**0.5)
+
+    def _step(
+        self, memories: Sequence[Memory], state: tuple[Tensor, Tensor], y: Tensor
+    ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        x = torch.cat(
+            [y, *(m.attend(own, state[0]) for m, own in zip(self.sources, memories, strict=True))],
+            1,
+        )
+        state = self.cell(x, state)
+        return torch.cat([x, state[0]], 1), state
+
+    def _logits(self, features: Tensor) -> Tensor:
+        return self.output(torch.maximum(*self.hidden(self.drop(features)).chunk(2, 1)))
+
+    def loss(self, sources: Sources, targets: Sequence[Sequence[int]], smoothing: float) -> Tensor:
+        """Summed over the target tokens."""
+        (memories, state), (ids, real) = self._start(sources), pad(targets)
+        steps = []
+        for y in self._embed(functional.pad(ids, (1, -1), value=BOS)).unbind(1):
+            features, state = self._step(memories, state, y)
+            steps.append(features)
+        logits = self._logits(torch.stack(steps, 1)[real])
+        return functional.cross_entropy(
+            logits, ids[real], reduction="sum", label_smoothing=smoothing
+        )
+
+    @torch.inference_mode()
+    def beam_search(self, sources: Sources, limits: Sequence[int], K: int) -> list[list[int]]:
+        """The best hypothesis of each sentence, by the rules of our search, in (B, K) tensors."""
+        B, limit = len(limits), torch.tensor(limits)
+        memories, state = self._start(sources)
+        memories = [tuple(x.repeat_interleave(K, 0) for x in memory) for memory in memories]
+        state = tuple(x.repeat_interleave(K, 0) for x in state)
+        scores = torch.full((B, K), -math.inf, dtype=state[0].dtype)
+        scores[:, 0] = 0
+        pieces, room = torch.full((B * K, 1), BOS), torch.full((B, 1), K)
+        best = [(-math.inf, [EOS])] * B
+        while scores.isfinite().any():
+            length = pieces.shape[1]
+            features, state = self._step(memories, state, self._embed(pieces[:, -1]))
+            logp = self._logits(features).log_softmax(1).view(B, K, -1)
+            logp[:, :, : EOS + (length == 1)] = -math.inf
+            logp[limit <= length, :, EOS + 1 :] = -math.inf
+            scores, index = logp.add_(scores.unsqueeze(2)).flatten(1).topk(K)
+            scores[torch.arange(K) >= room] = -math.inf
+            rows = (index // logp.shape[2] + K * torch.arange(B).unsqueeze(1)).flatten()
+            pieces = torch.cat([pieces[rows], (index % logp.shape[2]).view(-1, 1)], 1)
+            state = tuple(x[rows] for x in state)
+            ended = (pieces[:, -1].view(B, K) == EOS) & scores.isfinite()
+            for b, k in ended.nonzero().tolist():
+                best[b] = max(
+                    best[b], (scores[b, k].item() / length, pieces[b * K + k, 1:].tolist())
+                )
+            room -= ended.sum(1, keepdim=True)
+            scores[ended] = -math.inf
+        return [ids for _, ids in best]
+
+
+def _swap_gates(name: str, x: Tensor) -> Tensor:
+    """Our gates are i, f, o, g, and PyTorch's are i, f, g, o."""
+    if ".lstm." not in name and not name.startswith(("decoder.input", "decoder.U")):
+        return x
+    axis = 1 if name.endswith(".U") else 0
+    i, f, third, fourth = x.chunk(4, axis)
+    return torch.cat([i, f, fourth, third], axis)

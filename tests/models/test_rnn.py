@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from tests.helpers import random_batch, random_model
+from tinymsnmt.decoding.forced import force
+from tinymsnmt.models.rnn import RNN, Sizes
+from tinymsnmt.nn import Dropout
+
+
+@pytest.mark.parametrize("encoders", [1, 2, 3])
+def test_a_batch_equals_its_sentences_one_at_a_time(encoders):
+    (model, grads), (sources, targets) = random_model(encoders), random_batch(encoders)
+    loss, backward = model(sources, targets, Dropout(), 0.1)
+    backward()
+    together, total = grads.copy(), 0
+    grads.fill(0)
+    for i, target in enumerate(targets):
+        own_loss, backward = model([[side[i]] for side in sources], [target], Dropout(), 0.1)
+        backward()
+        total += own_loss
+    assert total == pytest.approx(loss, rel=1e-12)
+    np.testing.assert_allclose(grads, together, atol=1e-11)
+
+
+@pytest.mark.parametrize("encoders", [1, 2, 3])
+def test_decoding_step_by_step_equals_teacher_forcing(encoders):
+    (model, _), (sources, targets) = random_model(encoders), random_batch(encoders)
+    for i, walk in enumerate(force(model, sources, targets)):
+        loss, _ = model([[side[i]] for side in sources], [targets[i]], Dropout())
+        assert walk.log_probability == pytest.approx(-loss, rel=1e-12)
+        for weights, side in zip(walk.attention, sources, strict=True):
+            assert weights.shape == (len(targets[i]), len(side[i]))
+            np.testing.assert_allclose(weights.sum(axis=1), 1)
+
+
+def test_float32_stays_float32():
+    model = RNN([9], 9, Sizes(4, 5, 3, 4), np.random.default_rng(0))
+    sources, targets = random_batch()
+    assert model(sources, targets, Dropout(0.1), 0.1)[0].dtype == np.float32
+    assert model.step(model.start(sources), np.ones(6, int))[0].dtype == np.float32
+
+
+def test_the_output_is_tied_when_the_sizes_allow():
+    assert "readout.output.W" not in random_model(maxout_size=4)[0].parameters()
+    assert "readout.output.W" in random_model(maxout_size=3)[0].parameters()

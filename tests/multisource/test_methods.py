@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+from tests.helpers import TEST, random_batch, random_model
+from tinymsnmt.decoding.forced import force
+from tinymsnmt.models.decodable import BOS, EOS
+from tinymsnmt.multisource.ensemble import AVERAGES, Ensemble
+from tinymsnmt.storage.folder import load_vocabularies
+
+
+def test_concat_equals_joining_the_text_with_a_space(models):
+    vocabularies = load_vocabularies(models.concat)
+    (shared,) = vocabularies.sources
+    de, fr = TEST[0]["de"], TEST[0]["fr"]
+    inputs = vocabularies.encoder_inputs([[shared.encode(de), shared.encode(fr)]])
+    assert inputs == [[[*shared.encode(f"{de} {fr}"), EOS]]]
+
+
+def test_each_encoder_has_a_vocabulary_of_its_own(models):
+    de, fr = (subwords.pieces() for subwords in load_vocabularies(models.multi).sources)
+    assert "▁Uhr" in set(de) - set(fr)
+    assert "▁montre" in set(fr) - set(de)
+
+
+@pytest.mark.parametrize("average", AVERAGES)
+def test_averages_equal_their_definitions(average):
+    members, (sources, _) = [random_model(1)[0], random_model(2, seed=1)[0]], random_batch(3)
+
+    def first_step(model, own):
+        return model.step(model.start(own), np.full(6, BOS))[0]
+
+    a, b = first_step(members[0], sources[:1]), first_step(members[1], sources[1:])
+    logits = 0.25 * (a + 7) + 0.75 * (b - 3)
+    expected = {
+        "logits": logits - np.log(np.exp(logits).sum(axis=1, keepdims=True)),
+        "logprobs": 0.25 * a + 0.75 * b,
+        "probs": np.log(0.25 * np.exp(a) + 0.75 * np.exp(b)),
+    }
+    ensemble = Ensemble(members, [1, 3], average)
+    np.testing.assert_allclose(first_step(ensemble, sources), expected[average])
+
+
+def test_a_member_with_an_empty_source_abstains_for_that_row():
+    members, (sources, targets) = [random_model()[0], random_model(seed=1)[0]], random_batch(2)
+    sources[1][2] = [EOS]
+    together = force(Ensemble(members, [1, 1]), sources, targets)
+    alone = force(members[0], sources[:1], targets)
+    same = [np.isclose(a[0], b[0]) for a, b in zip(together, alone, strict=True)]
+    assert same == [False, False, True, False, False, False]

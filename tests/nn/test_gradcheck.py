@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from tinymsnmt import InputError, check_gradients
+from tinymsnmt.nn import Dropout, Layer, Parameter
+
+X, W = np.random.default_rng(0).normal(size=(2, 3, 4))
+
+
+def scale(x, w):
+    return x * w, lambda dy: (dy * w, dy * x)
+
+
+class Noisy(Layer):
+    def __init__(self, gain=1.0):
+        self.w, self.unused = Parameter(W.astype(np.float32)), Parameter(np.ones(2))
+        self.drop, self.xp, self.gain = Dropout(0.5), np, gain
+
+    def __call__(self, x):
+        kept, backward_drop = self.drop(x)
+
+        def backward(dy):
+            self.w.grad += dy * kept * self.gain
+            return backward_drop(dy * self.w.value)
+
+        return kept * self.w.value, backward
+
+
+def test_a_function_is_reported_by_argument_name():
+    report = check_gradients(scale, X.astype(np.float32), W)
+    assert report.ok is True
+    assert list(report.errors) == ["x", "w"]
+
+
+@pytest.mark.parametrize("size", [1e-6, 1, 1e3])
+@pytest.mark.parametrize("factor", [1.0001, 0, -1, np.nan])
+def test_only_the_wrong_gradient_is_blamed(size, factor):
+    def wrong(x, w):
+        return size * x * w, lambda dy: (size * dy * w, size * dy * x * factor)
+
+    report = check_gradients(wrong, X, W)
+    assert not report.ok
+    assert [line.split()[-1] for line in str(report).splitlines()] == ["ok", "WRONG"]
+
+
+def test_a_layer_with_its_own_dropout_is_checked_and_left_as_it_was():
+    layer = Noisy()
+    report = check_gradients(layer, X)
+    assert report.ok
+    assert list(report.errors) == ["x", "w", "unused"]
+    assert layer.w.value.dtype == np.float32
+    assert not layer.w.grad.any()
+    assert check_gradients(Noisy(gain=2).__call__, X).errors["w"] == pytest.approx(1)
+
+
+def test_integer_arrays_need_no_gradient():
+    def pick(x, rows):
+        return x[rows], lambda dy: (dy[np.argsort(rows)], None)
+
+    report = check_gradients(pick, X, np.array([2, 0, 1]))
+    assert report.ok
+    assert list(report.errors) == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "message"),
+    [
+        (lambda x: x, X, r"\(output, backward\)"),
+        (lambda x: (x, lambda dy: None), X, "0 gradients for 1"),
+        (lambda x: (x, lambda dy: dy[0]), X, "shape"),
+        (lambda x: (x, lambda dy: dy), np.arange(3), "nothing to check"),
+    ],
+)
+def test_a_function_that_breaks_the_convention_is_told_how(function, argument, message):
+    with pytest.raises(InputError, match=message):
+        check_gradients(function, argument)

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from tinymsnmt.nn import Dropout, Packing, cross_entropy
+from tinymsnmt.nn.adam import adam_step, clipping, schedule
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_packing_loses_nothing(seed):
+    rng = np.random.default_rng(seed)
+    sentences = [rng.integers(1, 99, rng.integers(1, 6)).tolist() for _ in range(seed + 1)]
+    packing = Packing(list(map(len, sentences)))
+    x = packing.pack(sentences)
+    assert [row[row > 0].tolist() for row in packing.pad(x)] == sentences
+    assert packing.unpad(packing.pad(x)).tolist() == x.tolist()
+    assert x[packing.last].tolist() == [sentence[-1] for sentence in sentences]
+    assert x[packing.reverse].tolist() == packing.pack([s[::-1] for s in sentences]).tolist()
+
+
+def test_an_empty_sentence_cannot_be_packed():
+    with pytest.raises(ValueError, match="a token in each"):
+        Packing([2, 0])
+
+
+def test_dropout_keeps_the_mean_and_draws_a_new_mask_each_time():
+    drop, x = Dropout(0.25, seed=3), np.ones((200, 200), np.float32)
+    first, second = drop(x)[0], drop(x)[0]
+    assert first.dtype == np.float32
+    assert (first == 0).mean() == pytest.approx(0.25, abs=0.01)
+    assert first.mean() == pytest.approx(1, abs=0.01)
+    assert (first != second).any()
+    assert (Dropout(0.25, seed=3)(x)[0] == first).all()
+
+
+def test_cross_entropy_equals_its_definition_across_blocks_and_on_huge_logits():
+    rng = np.random.default_rng(0)
+    logits, targets = rng.normal(size=(100, 4000)), rng.integers(0, 4000, 100)
+    p = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
+    q = np.full_like(p, 0.1 / 4000)
+    q[np.arange(100), targets] += 0.9
+    loss, backward = cross_entropy(logits + 1000, targets, 0.1)
+    assert loss == pytest.approx(-(q * np.log(p)).sum())
+    np.testing.assert_allclose(backward(2.0), 2 * (p - q), atol=1e-12)
+
+
+def test_adam_equals_the_textbook():
+    rng = np.random.default_rng(0)
+    values, moments = np.zeros(150_000), np.zeros((2, 150_000))
+    expected = m = v = 0
+    for step in (1, 2, 3, 100):
+        grads = rng.normal(size=len(values))
+        adam_step(values, grads, moments, step, 0.01, (0.9, 0.98), clip=0.5)
+        m, v = 0.9 * m + 0.1 * grads / 2, 0.98 * v + 0.02 * (grads / 2) ** 2
+        expected -= 0.01 * m / (1 - 0.9**step) / (np.sqrt(v / (1 - 0.98**step)) + 1e-8)
+    np.testing.assert_allclose(values, expected, atol=1e-12)
+
+
+def test_unused_moments_reach_zero_before_they_are_denormal():
+    values, moments = np.zeros(1, np.float32), np.full((2, 1), 1e-3, np.float32)
+    for step in range(1, 3500):
+        adam_step(values, np.zeros(1, np.float32), moments, step, 0.01, (0.9, 0.98))
+        assert ((moments == 0) | (moments >= np.finfo(np.float32).tiny)).all()
+    assert not moments.any()
+
+
+def test_clipping_and_schedule():
+    assert [clipping(norm, 2) for norm in (0, 1, 8)] == [1, 1, 0.25]
+    assert [schedule(step, 8, 2, 0.5) for step in range(1, 9)] == [0.5, 1, 1, 1, 1, 0.75, 0.5, 0.25]
+    assert {schedule(step, 8, 0, 0) for step in range(1, 9)} == {1}

@@ -1,0 +1,112 @@
+"""A double of CuPy that computes with NumPy, and refuses what CuPy refuses.
+
+Its arrays do not mix with NumPy's or with lists, never turn into NumPy's unasked, and have only
+listed functions and methods. Add a name to a list only if CuPy's documentation has it.
+"""
+
+import operator
+import types
+
+import numpy as np
+
+CREATORS = "arange empty empty_like full ones zeros zeros_like"
+FUNCTIONS = "concatenate split"
+UFUNCS = "abs add divide exp log maximum multiply sqrt square subtract tanh"
+METHODS = "argmax astype copy fill max reshape sum transpose"
+BINARY = "add sub mul truediv matmul pow"
+COMPARISONS = "lt le gt ge eq ne"
+
+
+class ndarray:
+    __array_ufunc__ = None  # so `numpy_array + ours` is refused as well
+
+    def __init__(self, data):
+        self._data = np.asarray(data)
+
+    shape = property(lambda self: self._data.shape)
+    size = property(lambda self: self._data.size)
+    dtype = property(lambda self: self._data.dtype)
+    T = property(lambda self: ndarray(self._data.T))
+
+    def get(self):
+        return self._data.copy()
+
+    def __array__(self, *args, **kwargs):
+        raise TypeError("implicit conversion to a NumPy array is not allowed; use .get()")
+
+    def __len__(self):
+        return len(self._data)
+
+    def __iter__(self):
+        return (self[i] for i in range(len(self)))
+
+    def __float__(self):
+        return float(self._data)
+
+    def __bool__(self):
+        return bool(self._data)
+
+    def __getitem__(self, index):
+        return ndarray(self._data[_operands(index)])
+
+    def __setitem__(self, index, value):
+        self._data[_operands(index)] = _operand(value)
+
+
+def _operand(x):
+    if isinstance(x, np.ndarray | list | tuple):
+        raise TypeError(f"unsupported type {type(x)}")
+    return x._data if isinstance(x, ndarray) else x
+
+
+def _operands(xs):
+    return tuple(map(_operand, xs)) if isinstance(xs, tuple) else _operand(xs)
+
+
+def _wrap(result):
+    if isinstance(result, list):
+        return [_wrap(part) for part in result]
+    return ndarray(result) if isinstance(result, np.ndarray | np.generic) else result
+
+
+def _strict(function, unwrap=_operand):
+    def call(*args, **kwargs):
+        if {"where", "initial"} & kwargs.keys():
+            raise TypeError("CuPy has no where= or initial=")
+        kwargs = {name: _operand(value) for name, value in kwargs.items()}
+        return _wrap(function(*map(unwrap, args), **kwargs))
+
+    return call
+
+
+def _array_or_setting(x):
+    """Shapes and lists of cuts are fine. Host arrays are not, even inside a list."""
+    return type(x)(map(_operand, x)) if isinstance(x, list | tuple) else _operand(x)
+
+
+for name in METHODS.split():
+    setattr(ndarray, name, _strict(getattr(np.ndarray, name), _array_or_setting))
+for name in f"{BINARY} {COMPARISONS} neg abs iadd isub imul itruediv".split():
+    setattr(ndarray, f"__{name}__", _strict(getattr(operator, name)))
+for name in BINARY.split():
+    setattr(ndarray, f"__r{name}__", _strict(getattr(np.ndarray, f"__r{name}__")))
+
+
+class Generator:
+    """With no normal, choice, permutation, shuffle or spawn, and no state to save."""
+
+    def __init__(self, seed):
+        self.random = _strict(np.random.default_rng(seed).random, _array_or_setting)
+
+
+def module():
+    cupy = types.ModuleType("cupy")
+    cupy.ndarray, cupy.float32, cupy.int64 = ndarray, np.float32, np.int64
+    cupy.random = types.SimpleNamespace(default_rng=Generator)
+    cupy.asarray = lambda x, dtype=None: ndarray(np.array(getattr(x, "_data", x), dtype))
+    for name in f"{CREATORS} {FUNCTIONS}".split():
+        setattr(cupy, name, _strict(getattr(np, name), _array_or_setting))
+    for name in UFUNCS.split():
+        setattr(cupy, name, _strict(getattr(np, name)))
+    cupy.add.at = _strict(np.add.at)
+    return cupy

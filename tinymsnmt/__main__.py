@@ -1,0 +1,3 @@
+from tinymsnmt.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,3 @@
+"""Private. The command line: a thin layer over the Python API."""
+
+__all__: list[str] = []

@@ -1,0 +1,131 @@
+"""The commands and their flags. A flag that is not given is left to the Python API's default."""
+
+import argparse
+from typing import Any
+
+from tinymsnmt import __version__
+
+_CORPUS = (
+    "A CORPUS is a prefix (data/train for data/train.de, data/train.en.gz, ...), named files "
+    "(de=a.txt en=b.txt), or one .tsv, .csv, .jsonl or .tmx file."
+)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "tinymsnmt", description="Translate from several languages at once.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    demo = _command(commands, "demo", "show the idea on a generated corpus, in about a minute")
+    demo.add_argument("--out", metavar="DIR", help="keep the corpus and the models here")
+    _add_hardware(demo)
+    _add_train(_command(commands, "train", "train a model", reads=True))
+    _add_translate(_command(commands, "translate", "translate, a line for each row", reads=True))
+    rescore = _command(commands, "rescore", "print each target's log-probability", reads=True)
+    rescore.add_argument("--input", nargs="+", metavar="CORPUS", required=True)
+    _add_models(rescore)
+    _add_device(_command(commands, "gradcheck", "check every backward pass numerically"))
+    corpus = commands.add_parser("corpus", help="fetch, align or concatenate corpora")
+    _add_corpus(corpus.add_subparsers(required=True, metavar="ACTION"))
+    return parser
+
+
+def _command(commands: Any, name: str, summary: str, reads: bool = False) -> Any:
+    parser = commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}. {_CORPUS * reads}",
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,  # or each new flag would break some abbreviation
+    )
+    parser.set_defaults(command=name)
+    if reads:
+        add = parser.add_argument_group("reading a CORPUS").add_argument
+        add("--encoding", metavar="NAME", help="default: UTF-8, or what a byte-order mark says")
+        add("--columns", nargs="+", metavar="LANG", help="the columns of a table with no header")
+    return parser
+
+
+def _add_device(parser: Any) -> None:
+    parser.add_argument("--device", choices=["auto", "cpu", "cuda"], help="default: auto")
+
+
+def _add_hardware(parser: Any) -> None:
+    parser.add_argument("--threads", type=int, metavar="N", help="cores to use (default: all)")
+    _add_device(parser)
+
+
+def _add_train(parser: Any) -> None:
+    add = parser.add_argument_group("needed, here or in --config").add_argument
+    add("--train", nargs="+", metavar="CORPUS")
+    add("--dev", nargs="+", metavar="CORPUS", help="held-out rows, to choose the best model")
+    add("--source", nargs="+", metavar="LANG")
+    add("--target", metavar="LANG")
+    add("--out", metavar="DIR", help="the model folder")
+
+    add = parser.add_argument_group("settings; the preset gives the defaults").add_argument
+    add("--method", choices=["concat", "multi-encoder"], help="default: concat")
+    add("--arch", choices=["lstm"])
+    add("--preset", choices=["tiny", "small", "paper"], help="default: small")
+    for name, meaning in {
+        "--epochs": "passes over the corpus, or:",
+        "--steps": "batches to train on",
+        "--batch-size": "rows in a batch, or:",
+        "--batch-tokens": "target pieces in a batch",
+        "--vocab-size": "pieces in each vocabulary",
+        "--max-length": "leave out rows with more pieces in any one language",
+        "--patience": "stop after this many validations with no gain; 0 never stops",
+        "--validate-every": "steps between validations (default: an epoch)",
+        "--save-every": "steps between checkpoints",
+        "--log-every": "steps between lines of log.jsonl",
+        "--seed": "for the weights, the order of the data and dropout",
+    }.items():
+        add(name, type=int, metavar="N", help=meaning)
+    add("--learning-rate", type=float, metavar="X", help="Adam's highest rate")
+    add("--dropout", type=float, metavar="P")
+    add("--label-smoothing", type=float, metavar="X")
+    add("--target-subwords", metavar="MODEL", help="reuse its target pieces, to ensemble with it")
+
+    parser.add_argument("--config", metavar="FILE.toml", help="settings and sizes; flags win")
+    parser.add_argument("--resume", action="store_true", help="go on with the run in --out")
+    _add_hardware(parser)
+
+
+def _add_models(parser: Any) -> None:
+    add = parser.add_argument
+    add("models", nargs="+", metavar="MODEL", help="a model folder; several are an ensemble")
+    add("--source", nargs="+", metavar="LANG", help="default: the models' sources, in order")
+    add("--average", choices=["logits", "logprobs", "probs"], help="default: logits")
+    add("--weights", nargs="+", type=float, metavar="W", help="one for each MODEL")
+    add("--batch-size", type=int, metavar="N", help="rows in a batch (default: 64)")
+    _add_hardware(parser)
+
+
+def _add_translate(parser: Any) -> None:
+    add = parser.add_argument
+    add("--input", nargs="+", metavar="CORPUS", help="default: standard input, with tabs between")
+    add("--output", metavar="FILE", help="default: standard output")
+    add("--beam", type=int, metavar="N", help="default: the preset's")
+    add("--nbest", type=int, metavar="N", help="translations to list with --json (default: 1)")
+    add("--length-penalty", type=float, metavar="X", help="score = log p / length^X (default: 1)")
+    add("--json", action="store_true", help="an object a line, with scores")
+    _add_models(parser)
+
+
+def _add_corpus(actions: Any) -> None:
+    add = _command(actions, "get", "download a corpus").add_argument
+    add("name", choices=["multi30k"])
+    add("--out", metavar="DIR", required=True)
+    add("--mirror", metavar="URL", help="another folder that has the same files")
+
+    add = _command(actions, "align", "join corpora that share a language", reads=True).add_argument
+    add("corpora", nargs="+", metavar="CORPUS", help="named files go in pairs")
+    add("--pivot", metavar="LANG", required=True, help="the language that all of them have")
+    add("--out", metavar="PREFIX", required=True)
+    add("--keep-incomplete", action="store_true", help="also keep rows that some corpora lack")
+
+    add = _command(actions, "concat", "print each row's sources as a line", reads=True).add_argument
+    add("corpus", nargs="+", metavar="CORPUS")
+    add("--source", nargs="+", metavar="LANG", help="default: every language")
