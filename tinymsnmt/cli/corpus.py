@@ -20,7 +20,7 @@ def get(name: str, out: str, mirror: str | None = None) -> None:
 
 def concat(corpus: list[str], source: list[str] | None = None, **reading: Any) -> None:
     opened = read_corpus(corpus, source and check_names("--source", source), **reading)
-    if not source:
+    if not source and len(opened.languages) > 1:
         note(f"joining {' '.join(opened.languages)}")
     for row in opened.rows if opened.is_piped else Spool(opened.rows):  # errors before output
         print(" ".join(filter(None, row)))

@@ -49,6 +49,7 @@ def read_corpus(
     columns: Sequence[str] | None = None,
 ) -> Corpus:
     """Opens a corpus, for these languages in this order (None: for all that it has)."""
+    columns = None if columns is None else check_names("--columns", columns)
     if isinstance(corpus, Mapping):
         return _from_files(dict(corpus), "the corpus", languages, encoding)
     if not isinstance(corpus, str | os.PathLike | Iterable):
@@ -110,7 +111,6 @@ def _from_path(
             f"{path} is one file, but several languages are needed. "
             "Give the prefix that their files share, or name each, like de=a.txt en=b.txt"
         )
-    columns = check_names("--columns", columns) if columns else None
     header, rows = read_table(path, kind == "csv", languages, encoding, columns)
     languages = languages or _languages_among(header, set() if columns else _NOT_COLUMNS, path)
     picks = [header.index(find_language(name, header, str(path))) for name in languages]

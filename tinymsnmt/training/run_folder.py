@@ -44,16 +44,17 @@ def claim(folder: Path) -> Iterator[None]:
     with open(folder / _LOCK, "ab") as lock:
         try:
             _lock(lock)
-        except (BlockingIOError, PermissionError):
+            if not os.path.samestat(os.fstat(lock.fileno()), os.stat(folder / _LOCK)):
+                raise BlockingIOError  # its last holder removed it, and another run made a new one
+        except (BlockingIOError, PermissionError, FileNotFoundError):
             raise InputError(f"another run is using {folder}. Stop it, or change --out") from None
         try:
             yield
         finally:
-            if os.listdir(folder) == [_LOCK]:  # the run never began: leave no trace
-                with suppress(OSError):
-                    (folder / _LOCK).unlink()
-                    if is_new:
-                        folder.rmdir()
+            with suppress(OSError):
+                (folder / _LOCK).unlink()
+                if is_new:
+                    folder.rmdir()  # works only if the run never began
 
 
 def _lock(file: IO[bytes]) -> None:

@@ -1,5 +1,6 @@
 """Scores on the dev set."""
 
+import math
 from collections.abc import Sequence
 
 from sacrebleu.metrics import BLEU
@@ -54,5 +55,7 @@ class DevSet:
             targets = [[*row[-1], EOS] for row in rows]
             loss += float(network(sources, targets, Dropout())[0])
             tokens += sum(map(len, targets))
+        if not math.isfinite(loss):  # then a search would find nothing
+            return 0.0, math.inf
         translations = self._translator.translate(self._rows, beam=1)
         return bleu(translations, self._references, self._translator.target), loss / tokens

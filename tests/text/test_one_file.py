@@ -1,0 +1,150 @@
+"""Corpora with every language in one file: tables, JSON Lines and TMX."""
+
+import csv
+import gzip
+import io
+import json
+import random
+from xml.sax.saxutils import escape
+
+import pytest
+
+from tinymsnmt import InputError
+from tinymsnmt.text.corpus import read_corpus
+
+CLEAN = [["Ein Hund", "A dog"], ["Grün", "Green"]]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(name, content, languages=("de", "en"), **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return list(read_corpus(tmp_path / name, languages, **options).rows)
+
+    return write_and_read
+
+
+def tmx(*units, head=""):
+    body = "".join(
+        "<tu>"
+        + "".join(f'<tuv xml:lang="{k}"><seg>{v}</seg></tuv>' for k, v in u.items())
+        + "</tu>"
+        for u in units
+    )
+    return f'{head}<tmx version="1.4"><header/><body>{body}</body></tmx>'
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        *(("t.tsv", f"{de}\ten\nEin Hund\tA dog\nGrün\tGreen") for de in ["DE", " de ", "de_DE"]),
+        ("t.TSV", "My corpus\n\nid\ten-US\tde-DE\n1\tA dog\tEin Hund\n\n\t\t\n2\tGreen\tGrün\n"),
+        ("t.tsv", '"de"\t"en"\n"Ein Hund"\t"A dog"\n"Grün"\t"Green"\n'),
+        (
+            "t.tsv.gz",
+            gzip.compress("de\ten\r\nEin Hund\tA dog\r\nGrün\tGreen\r\n".encode("utf-16")),
+        ),
+        ("t.csv", "Sätze, 2026;;\r\nde;en;note\r\nEin Hund;A dog;a, b, c\r\n;;\r\nGrün;Green;\r\n"),
+        ("t.csv", '\ufeffde, en, de_id\r"Ein\rHund", "A dog",1\rGrün,Green,2\r'),
+        ("t.csv", 'de,en\n"Ein\n\nHund",A\rdog\nGrün,Green\n'),
+        ("t.jsonl", '{"de":"Ein Hund","en":"A dog","x":[]}\n\n{"EN":"Green","de":"Gr\\u00fcn"}'),
+        ("t.jsonl", "\n".join(json.dumps({"translation": {"de": d, "en": e}}) for d, e in CLEAN)),
+    ],
+)
+def test_reads_like_the_clean_table(read, name, content):
+    assert read(name, content) == CLEAN
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_text_survives_every_format(read, seed):
+    rng = random.Random(seed)
+    words = ['"', "'", ",", ";", "\\", "<b>", "&", "de", "中", "🐌", "=1+1", "{"]
+    rows = [[" ".join(rng.choices(words, k=rng.randint(1, 4))) for _ in "de"] for _ in range(30)]
+    records = [{"de": de, "en": en} for de, en in rows]
+    csv.writer(table := io.StringIO(), delimiter=rng.choice(",;")).writerows([["de", "en"], *rows])
+    assert read("t.csv", table.getvalue()) == rows
+    assert read("t.tsv", "\n".join(map("\t".join, [["de", "en"], *rows]))) == rows
+    assert read("t.jsonl", "\n".join(map(json.dumps, records))) == rows
+    assert read("t.tmx", tmx(*({k: escape(v) for k, v in r.items()} for r in records))) == rows
+    assert list(read_corpus(iter(records), ["de", "en"]).rows) == rows
+
+
+def test_a_table_with_no_header_needs_columns(read):
+    for name, content in [
+        ("t.tsv", "A dog\tEin Hund\nGreen\tGrün"),
+        ("t.csv", "A dog;Ein Hund\nGreen;Grün"),
+    ]:
+        with pytest.raises(InputError, match="--columns de en"):
+            read(name, content)
+        assert read(name, content, columns=["en", "de"]) == CLEAN
+    assert read("t.txt", "de\ten\nEin Hund\tA dog\nGrün\tGreen", columns=["de", "en"]) == CLEAN
+
+
+def test_variants_of_a_language_must_not_be_guessed(read):
+    for name, content in [
+        ("t.tsv", "pt-BR\tpt-PT\na\tb\n"),
+        ("t.jsonl", '{"pt-BR": "a"}\n{"pt-PT": "b"}'),
+        ("t.tmx", tmx({"pt-BR": "a"}, {"pt-PT": "b"})),
+    ]:
+        with pytest.raises(InputError, match="pt-BR or pt-PT"):
+            read(name, content, ["pt"])
+        assert read(name, content, ["pt_pt"])[-1] == ["b"]
+    assert read("t.tsv", "pt-BR\tpt\na\tb\n", ["pt"]) == [["b"]]
+
+
+def test_all_languages_are_found_but_not_other_columns(read):
+    assert read("t.csv", "Title\nid,de,comment,en\n1,a,b,c\n", None) == [["a", "c"]]
+    assert read("t.jsonl", '{"id": 1, "de": "a"}\n{"en": "c"}', None) == [["a", ""], ["", "c"]]
+
+
+def test_null_is_an_empty_cell_and_numbers_are_text(read):
+    assert read("t.jsonl", '{"de": null, "en": 1.50}\n{"de": "a\\ud800\\nb"}') == [
+        ["", "1.50"],
+        ["a b", ""],
+    ]
+
+
+def test_tmx_gives_text_without_codes_and_opens_nothing(read, tmp_path):
+    (tmp_path / "tmx14.dtd").write_text("not a DTD <<<")
+    head = f'<?xml version="1.0" encoding="UTF-16"?><!DOCTYPE tmx SYSTEM "{tmp_path}/tmx14.dtd">'
+    de = 'Ein <bpt i="1">&lt;b></bpt><hi>Hund</hi><ept i="1">&lt;/b></ept><ph>{1<sub>x</sub>}</ph>'
+    content = tmx({"DE-de": de, "en": "A\n dog"}, {"en": "Caf&eacute;"}, head=head)
+    assert read("t.tmx", content.encode("utf-16")) == [CLEAN[0], ["", "Café"]]
+    assert read("t.tmx", tmx({"de": "ü", "en": "u"}).encode("cp1252"), encoding="cp1252") == [
+        ["ü", "u"]
+    ]
+
+
+LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
+BAD = {
+    "extra tab": ("t.tsv", "de\ten\na\tb\n\na\tb\tc\n", "line 4: 3 cells"),
+    "missing tab": ("t.tsv", "de\ten\na b\n", "line 2: 1 cells"),
+    "missing column": ("t.tsv", "de\tfr\na\tb\n", r"no language en \(it has de, fr\)"),
+    "column twice": ("t.tsv", "de\tde\ten\na\tb\tc\n", "de or de"),
+    "open quote": ("t.csv", 'de,en\n"a\nb",c\n"d,e\nf,g\n', "line 4"),
+    "cut JSON": ("t.jsonl", '{"de": "a", "en": "b"}\n{"de": ', "line 2: not JSON"),
+    "JSON list": ("t.jsonl", '["a", "b"]', "line 1: a row is like"),
+    "JSON cell": ("t.jsonl", '{"de": ["a"], "en": "b"}', "line 1: de must be a string"),
+    "deep JSON": ("t.jsonl", "[" * 900_000, "line 1"),
+    "cut XML": ("t.tmx", tmx({"de": "a", "en": "b"})[:-9], "not valid XML.*line 1"),
+    "deep XML": ("t.tmx", "<a>" * 10**5, "nested more than 100"),
+    "long segment": ("t.tmx", tmx({"de": "a" * 1_100_000}), "longer than the limit"),
+    "long tag": ("t.tmx", '<tmx a="' + "a" * 5_000_000, "megabytes"),
+    "outside entity": (
+        "t.tmx",
+        tmx({"de": "&e;"}, head='<!DOCTYPE tmx [<!ENTITY e SYSTEM "t.tmx">]>'),
+        "another file",
+    ),
+    "entity bomb": (
+        "t.tmx",
+        tmx({"de": "&e9;"}, head=f'<!DOCTYPE tmx [<!ENTITY e0 "ha ha ha">{LAUGHS}]>'),
+        "limit",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", BAD)
+def test_bad_files_are_refused_with_the_place(read, case):
+    name, content, message = BAD[case]
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        read(name, content)

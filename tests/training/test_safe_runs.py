@@ -1,0 +1,146 @@
+"""Whatever stops a run, nothing is lost, and it goes on to the very same weights."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.helpers import COMMAND, DEV, TEST, TRAIN, contents, quick_train, read_log
+from tinymsnmt import InputError, Translator
+from tinymsnmt.storage.folder import save_arrays
+from tinymsnmt.training import run_folder
+from tinymsnmt.training.team import Team
+
+RUN = {"steps": 12, "validate_every": 5, "save_every": 3, "log_every": 2, "average_last": 2}
+
+
+def outcome(folder):
+    log = [{k: v for k, v in entry.items() if k != "seconds"} for entry in read_log(folder)]
+    return (folder / "model.safetensors").read_bytes(), log
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    return outcome(quick_train(tmp_path_factory.mktemp("whole"), **RUN))
+
+
+@pytest.mark.parametrize("last_step", [1, 5, 7])
+def test_ctrl_c_saves_and_resume_is_exact(tmp_path, monkeypatch, capsys, undisturbed, last_step):
+    steps, update = [], Team.update
+
+    def update_then_interrupt(self, step, *arguments):
+        update(self, step, *arguments)
+        steps.append(step)
+        if step == last_step:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(Team, "update", update_then_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        quick_train(tmp_path, **RUN)
+    assert f"saved at step {last_step}. To go on" in capsys.readouterr().err
+    assert Translator.load(tmp_path).translate(TEST[:1])
+    assert outcome(quick_train(tmp_path, **RUN, resume=True)) == undisturbed
+    assert steps == list(range(1, 13))
+
+
+@pytest.mark.parametrize("failing_write", range(1, 13))
+def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch, undisturbed, failing_write):
+    writes, write = [], Path.write_bytes
+
+    def write_half(path, content):
+        writes.append(path)
+        if len(writes) == failing_write:
+            write(path, content[: len(content) // 2])
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", write_half)
+    with pytest.raises(OSError, match=f"No space.*{tmp_path.name}"):
+        quick_train(tmp_path, **RUN)
+    assert not list(tmp_path.glob("*.partial"))
+    if failing_write > 5:  # the fifth file is the first model
+        assert Translator.load(tmp_path).translate(TEST[:1])
+    assert outcome(quick_train(tmp_path, **RUN, resume=True)) == undisturbed
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_real_signals_to_a_run_with_two_workers(cli, train_command, tmp_path):
+    flags = "--steps 150 --batch-size 16 --threads 2 --log-every 1 --save-every 7 --resume"
+    command = [*map(str, train_command), *flags.split(), "--validate-every", "40"]
+    log = tmp_path / "run/log.jsonl"
+    for number, after in [(signal.SIGKILL, 10), (signal.SIGTERM, 30), (signal.SIGINT, 60)]:
+        with subprocess.Popen(COMMAND + command, stderr=subprocess.PIPE, text=True) as process:
+            while process.poll() is None and not (
+                log.exists() and log.read_text().count("\n") > after
+            ):
+                time.sleep(0.002)
+            os.kill(process.pid, number)
+            notes = process.communicate(timeout=60)[1]  # returns when the worker has gone too
+        assert process.returncode == (130 if number == signal.SIGINT else -number)
+        assert ("--resume" in notes) == (number != signal.SIGKILL)
+        assert "Traceback" not in notes
+    assert cli(*command).status == cli(*command, "--out", tmp_path / "whole").status == 0
+    assert outcome(tmp_path / "run") == outcome(tmp_path / "whole")
+
+
+def test_a_finished_run_stays_as_it_is_unless_given_more_steps(tmp_path):
+    before = contents(quick_train(tmp_path, dropout=0.3))
+    assert contents(quick_train(tmp_path, resume=True)) == before
+    with pytest.raises(InputError, match=r"already holds a model.*--resume"):
+        quick_train(tmp_path)
+    assert contents(tmp_path) == before
+    quick_train(tmp_path, resume=True, epochs=2)
+    assert [entry["step"] for entry in read_log(tmp_path)] == [4, 8]
+    assert '"dropout": 0.3' in (tmp_path / "config.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"hidden_size": 8}, "hidden_size. was 64 and is now 8"),
+        ({"source": ["fr", "de"]}, "--source"),
+        ({"train": TRAIN[1:101]}, "de text of --train"),
+        ({"dev": [DEV[0] | {"fr": "Non."}, *DEV[1:4]]}, "differs: the fr text of --dev\\."),
+    ],
+)
+def test_resume_names_what_differs(tmp_path, change, message):
+    before = contents(quick_train(tmp_path))
+    with pytest.raises(InputError, match=message):
+        quick_train(tmp_path, resume=True, steps=9, **change)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors", "log.jsonl", "target.model"])
+@pytest.mark.parametrize("resume", [False, True])
+def test_other_files_are_never_overwritten(tmp_path, name, resume):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(InputError, match="Change --out"):
+        quick_train(tmp_path, resume=resume)
+    assert contents(tmp_path) == {name: b"{}"}
+
+
+def test_a_folder_has_one_writer(tmp_path):
+    with run_folder.claim(tmp_path), pytest.raises(InputError, match="another run"):
+        quick_train(tmp_path, resume=True)
+    assert read_log(quick_train(tmp_path))
+
+
+@pytest.mark.parametrize("rate", [1e6, 1e38])
+@pytest.mark.parametrize("steps", [1, 20])
+def test_divergence_stops_with_advice_and_saves_nothing(tmp_path, rate, steps):
+    with pytest.raises(InputError, match="--learning-rate"):
+        quick_train(tmp_path, learning_rate=rate, steps=steps)
+    assert not list(tmp_path.glob("*.safetensors"))
+    assert read_log(quick_train(tmp_path))
+
+
+def test_weights_that_are_not_finite_are_never_saved(tmp_path):
+    with pytest.raises(InputError, match="not finite"):
+        save_arrays(tmp_path / "w", {"w": np.array([1, np.nan])})
+    assert not contents(tmp_path)

@@ -1,0 +1,161 @@
+import json
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from tests.helpers import DEV, TRAIN, quick_train, read_log
+from tinymsnmt import InputError, Translator
+from tinymsnmt.nn.parameters import flatten
+from tinymsnmt.storage.folder import load_arrays, load_system, load_vocabularies
+from tinymsnmt.training import data
+from tinymsnmt.training.settings import make_settings
+from tinymsnmt.training.validation import DevSet, bleu
+
+
+def script_dev_scores(monkeypatch, scores):
+    """Makes validations give these (BLEU, loss). Returns a list of the weights that each saw."""
+    seen, scores = [], iter(scores)
+
+    def fake(self):
+        seen.append(flatten(self._system.network))
+        return next(scores)
+
+    monkeypatch.setattr(DevSet, "scores", fake)
+    return seen
+
+
+def test_the_log_counts_real_tokens(tmp_path):
+    folder = quick_train(tmp_path, epochs=2, batch_size=20, log_every=2)
+    log, target = read_log(folder), load_vocabularies(folder).target
+    assert [entry["step"] for entry in log] == [2, 4, 5, 6, 8, 10]
+    assert [entry["step"] for entry in log if "dev_bleu" in entry] == [5, 10]
+    tokens = sum(len(target.encode(row["en"])) + 1 for row in TRAIN[:100])
+    assert (log[2]["target_tokens"], log[5]["target_tokens"]) == (tokens, 2 * tokens)
+    assert log[-1]["loss"] < log[0]["loss"]
+    assert 0 < log[0]["seconds"] < log[-1]["seconds"]
+
+
+def test_the_best_is_kept_with_loss_as_tie_break_and_patience_ends_the_run(tmp_path, monkeypatch):
+    seen = script_dev_scores(monkeypatch, [(1, 5), (2, 5), (2, 4), (1, 1), (2, 4.5), (9, 1)])
+    folder = quick_train(tmp_path, steps=50, validate_every=1, patience=2)
+    assert len(seen) == 5
+    np.testing.assert_array_equal(flatten(load_system(folder, np).network), seen[2])
+
+
+def test_the_average_of_the_last_weights_is_kept_when_it_is_better(tmp_path, monkeypatch):
+    seen = script_dev_scores(monkeypatch, [(1, 1), (2, 1), (0, 1), (3, 1), (4, 1)])
+    folder = quick_train(tmp_path, steps=3, validate_every=1, average_last=2)
+    kept = flatten(load_system(folder, np).network)
+    np.testing.assert_allclose(kept, (seen[1] + seen[3]) / 2, atol=1e-7)
+    np.testing.assert_array_equal(
+        load_arrays(folder / "checkpoint.safetensors")[0]["values"], seen[3]
+    )
+
+
+def test_rows_are_left_out_counted_and_do_not_change_the_target_pieces(tmp_path, capsys):
+    rows = [dict(row) for row in TRAIN[:20]]
+    rows[3]["fr"], rows[5]["fr"], rows[7]["fr"] = "", None, "montre " * 5000
+    both = quick_train(tmp_path / "a", rows, [DEV[0], rows[7]], vocab_size=8000, max_length=20)
+    notes = capsys.readouterr().err
+    assert "17 kept; left out 2 with an empty sentence and 1 with one of over 20" in notes
+    assert "not 8,000" in notes
+    assert "cut at the limit" in notes
+    assert "parameters" in notes
+    Translator.load(both, quick_train(tmp_path / "b", rows, source="de", vocab_size=8000))
+
+
+def test_a_large_corpus_is_sampled_but_keeps_every_character(tmp_path, monkeypatch):
+    monkeypatch.setattr(data, "SUBWORD_SAMPLE", 10)
+    rows = [*TRAIN[:55], TRAIN[55] | {"en": "x² …"}, *TRAIN[56:100]]
+    target = load_vocabularies(quick_train(tmp_path, rows, steps=1)).target
+    assert target.decode(target.encode("x² …")) == "x² …"
+
+
+def test_shifted_files_are_warned_of(tmp_path, capsys):
+    quick_train(tmp_path / "a", TRAIN, steps=1)
+    assert "warning:" not in capsys.readouterr().err
+    shifted = [a | {"fr": b["fr"]} for a, b in pairwise(TRAIN)]
+    quick_train(tmp_path / "b", shifted, steps=1)
+    assert "fr and en may be shifted" in capsys.readouterr().err
+
+
+def test_flags_beat_the_toml_file_which_beats_the_preset(cli, train_command, tmp_path):
+    (toml := tmp_path / "c.toml").write_text("hidden_size = 8\ndropout = 0.3\nepochs = 9\nseed = 5")
+    assert (
+        cli(*train_command, "--config", toml, "--steps", 1, "--seed", 0, "--threads", 1).status == 0
+    )
+    config = json.loads((tmp_path / "run/config.json").read_text())
+    expected = {"hidden_size": 8, "dropout": 0.3, "epochs": None, "steps": 1, "seed": 0}
+    expected |= {"embedding_size": 32, "source": ["de", "fr"], "format_version": 1}
+    assert {name: config[name] for name in expected} == expected
+
+
+def test_the_paper_preset_follows_the_number_of_sources():
+    found = [
+        make_settings({"source": list("abc")[:n], "target": "en", "preset": "paper"})
+        for n in (1, 2, 3)
+    ]
+    assert [(s.batch_size, s.steps, s.epochs) for s in found] == [
+        *((64, 10_000, None), (16, 15_000, None), (8, 40_000, None))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--dropout 1.5", "--dropout must be"),
+        ("--learning-rate nan", "--learning-rate"),
+        ("--epochs 0", "--epochs"),
+        ("--threads 0", "--threads"),
+        ("--epochs 1 --steps 1", "either"),
+        ("--batch-size 1 --batch-tokens 9", "either"),
+        ("--source de EN", "target"),
+        ("--source de de", "twice"),
+        ("--source de,fr", "like: de fr"),
+        ("--source cs", "train.cs"),
+        ("--dev nowhere", "nowhere"),
+        ("--vocab-size 10", "smallest size that works"),
+        ("--max-length 2", "raise --max-length"),
+        ("--config nowhere.toml", "nowhere.toml"),
+        ("--target-subwords nowhere", "config.json"),
+        ("--epoch 3", "unrecognized"),
+    ],
+)
+def test_a_mistake_is_named_and_leaves_nothing_behind(cli, train_command, tmp_path, flags, message):
+    result = cli(*train_command, *flags.split())
+    assert result.status == 2
+    assert message in result.err
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("hiden_size = 8", "Did you mean hidden_size"),
+        ("hidden_size = 8.5", "whole number"),
+        ("dropout = true", "a number"),
+        ("method = 'sum'", "concat or multi-encoder"),
+        ("encoding = 3", "--encoding"),
+        ("columns = 3", "--columns"),
+        ("steps = ", "cannot read"),
+    ],
+)
+def test_a_mistake_in_the_toml_file_is_named(cli, train_command, tmp_path, text, message):
+    (tmp_path / "c.toml").write_text(text)
+    result = cli(*train_command, "--config", tmp_path / "c.toml")
+    assert result.status == 2
+    assert message in result.err
+
+
+def test_mistakes_in_the_python_call_are_named(tmp_path):
+    with pytest.raises(InputError, match="Did you mean epochs"):
+        quick_train(tmp_path, epoch=1)
+    with pytest.raises(InputError, match="--dev is missing"):
+        quick_train(tmp_path, dev=None)
+    with pytest.raises(InputError, match="no row with text"):
+        quick_train(tmp_path, [TRAIN[0] | {"fr": " "}])
+
+
+def test_bleu_splits_text_that_has_no_spaces():
+    assert bleu(["一只狗在草地上跑"], ["一只狗在草地上走"], "zh-CN") > 70
