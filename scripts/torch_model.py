@@ -36,8 +36,9 @@ class Source(nn.Module):
 
     def encode(self, sentences: Sequence[Sequence[int]], drop: nn.Module) -> tuple[Memory, Tensor]:
         ids, real = pad(sentences)
-        x = drop(self.embedding(ids) * self.embedding.embedding_dim**0.5)
-        states, (final, _) = self.lstm(rnn.pack_padded_sequence(x, real.sum(1), True, False))
+        packed = rnn.pack_padded_sequence(ids, real.sum(1), True, False)
+        x = drop(self.embedding(packed.data) * self.embedding.embedding_dim**0.5)
+        states, (final, _) = self.lstm(packed._replace(data=x))
         values, _ = rnn.pad_packed_sequence(states, True)
         mask = real.to(values.dtype).log()
         return (self.key(values), values, mask), torch.cat(final.unbind(), 1)
@@ -126,7 +127,7 @@ class Model(nn.Module):
         return torch.cat([x, state[0]], 1), state
 
     def _logits(self, features: Tensor) -> Tensor:
-        return self.output(torch.maximum(*self.hidden(self.drop(features)).chunk(2, 1)))
+        return self.output(self.hidden(self.drop(features)).view(len(features), 2, -1).amax(1))
 
     def loss(self, sources: Sources, targets: Sequence[Sequence[int]], smoothing: float) -> Tensor:
         """Summed over the target tokens."""

@@ -22,9 +22,13 @@ def multiplier(W: Array) -> Callable[[Array], Array]:
 
 
 def tiled(W: Array) -> Callable[[Array], Array]:
-    height, width = _divisor(W.shape[0], 256), _divisor(W.shape[1], 32)
+    height = _divisor(W.shape[0], 256 if W.size <= _SMALL_WEIGHTS else 512)  # by measurement
+    width = _divisor(W.shape[1], 32)
     down, across = W.shape[0] // height, W.shape[1] // width
-    tiles = W.reshape(down, height, across, width).transpose(0, 2, 1, 3).copy()
+    tiles = W.reshape(down, height, across, width).transpose(0, 2, 1, 3)
+    if W.strides[1] % 1024 == 0:  # a transposed W whose rows collide in the cache: gather first
+        tiles = tiles.swapaxes(2, 3).copy().swapaxes(2, 3)
+    tiles = tiles.copy()
 
     def times(x: Array) -> Array:
         n = len(x)
@@ -37,8 +41,8 @@ def tiled(W: Array) -> Callable[[Array], Array]:
 
 
 def _divisor(size: int, wanted: int) -> int:
-    """The nearest multiple of 8 that divides `size`, or `size` itself."""
-    candidates = [d for d in range(8, 2 * wanted, 8) if size % d == 0]
+    """The divisor of `size` that is nearest to `wanted`, among multiples of 4 and `size`."""
+    candidates = [d for d in range(4, 2 * wanted, 4) if size % d == 0]
     return min([*candidates, size], key=lambda d: abs(np.log(d / wanted)))
 
 

@@ -24,10 +24,13 @@ class Sizes(NamedTuple):
 
 
 class State(NamedTuple):
-    memories: list[Memory]  # for each encoder; one entry a sentence, shared by its hypotheses
-    sentence: Array  # (rows,) on the host: the entry that each row reads
-    s: Array  # (rows, H)
-    c: Array  # (rows, H)
+    """Hypotheses that differ only in their last piece share a parent, which is stored once."""
+
+    memories: list[Memory]  # for each encoder; an entry for each sentence
+    sentence: Array  # (parents,) on the host: the entry that each parent reads
+    s: Array  # (parents, H)
+    c: Array  # (parents, H)
+    parent: Array  # (rows,) on the host
     attention: list[Array]  # for each encoder, (rows, S)
 
 
@@ -152,34 +155,44 @@ class RNN(Layer):
         (s, encoded, packings), _ = self._encode(sources, Dropout())
         attentions = zip(self.decoder.attentions, encoded, packings, strict=True)
         memories = [attention.remember(h, packing)[0] for attention, h, packing in attentions]
-        return State(memories, np.arange(len(s)), s, self._xp.zeros_like(s), [])
+        rows = np.arange(len(s))
+        return State(memories, rows, s, self._xp.zeros_like(s), rows, [])
 
     def step(self, state: State, previous: Array) -> tuple[Array, State]:
-        xp, decoder = self._xp, self.decoder
-        # Attention wants its queries side by side, K for each sentence.
-        slot = np.arange(len(previous)) - np.searchsorted(state.sentence, state.sentence)
-        cells = xp.asarray(state.sentence), xp.asarray(slot)
-        B, K = int(state.sentence[-1]) + 1, int(slot.max()) + 1
-        queries = xp.zeros((B, K, state.s.shape[1]), state.s.dtype)
+        xp, parent = self._xp, self._xp.asarray(state.parent)
+        contexts, weights = self._attend(state)
+        x = xp.concatenate([*contexts, state.s], axis=1)  # has not seen the previous piece yet
+        y, _ = self.embedding(xp.asarray(previous))
+        z, _ = self.decoder.input(y)
+        z += (x @ self.decoder.U.value)[parent]
+        (s, c), _ = lstm_cell(z, state.c[parent])
+        features = xp.concatenate([y, *(context[parent] for context in contexts), s], axis=1)
+        logits, _ = self.readout(features, Dropout())
+        sentence, attention = state.sentence[state.parent], [a[parent] for a in weights]
+        after = State(state.memories, sentence, s, c, np.arange(len(s)), attention)
+        return log_softmax(logits), after
+
+    def _attend(self, state: State) -> tuple[list[Array], list[Array]]:
+        """Each parent's contexts and weights. Attention takes a sentence's queries side by side."""
+        xp, sentence = self._xp, state.sentence
+        slot = np.arange(len(sentence)) - np.searchsorted(sentence, sentence)
+        cells = xp.asarray(sentence), xp.asarray(slot)
+        B, K, H = int(sentence[-1]) + 1, int(slot.max()) + 1, state.s.shape[1]
+        queries = xp.zeros((B, K, H), state.s.dtype)
         queries[cells] = state.s
         contexts, weights = [], []
-        for attention, memory in zip(decoder.attentions, state.memories, strict=True):
+        for attention, memory in zip(self.decoder.attentions, state.memories, strict=True):
             context, a, _ = attention.attend(memory, queries)
             contexts.append(context[cells])
             weights.append(a[cells])
-
-        y, _ = self.embedding(xp.asarray(previous))
-        z, _ = decoder.input(y)
-        z += xp.concatenate([*contexts, state.s], axis=1) @ decoder.U.value
-        (s, c), _ = lstm_cell(z, state.c)
-        logits, _ = self.readout(xp.concatenate([y, *contexts, s], axis=1), Dropout())
-        return log_softmax(logits), state._replace(s=s, c=c, attention=weights)
+        return contexts, weights
 
     def reorder(self, state: State, rows: Array) -> State:
         xp, memories = self._xp, state.memories
-        running, sentence = np.unique(state.sentence[rows], return_inverse=True)
+        parents, parent = np.unique(state.parent[rows], return_inverse=True)
+        running, sentence = np.unique(state.sentence[parents], return_inverse=True)
         if len(running) < len(memories[0].keys):  # forget the sentences that have no row left
             running = xp.asarray(running)
             memories = [Memory(*(x[running] for x in memory)) for memory in memories]
-        rows = xp.asarray(rows)
-        return State(memories, sentence, state.s[rows], state.c[rows], [])
+        parents = xp.asarray(parents)
+        return State(memories, sentence, state.s[parents], state.c[parents], parent, [])

@@ -59,7 +59,8 @@ class LSTM(Layer):
         for step in packing.steps:
             n = step.stop - step.start  # sentences still running
             before[step] = h[:n]
-            z[step] += times_U(h[:n])
+            if step.start:  # the first state is zero
+                z[step] += times_U(h[:n])
             (h, c), backward_cell = lstm_cell(z[step], c[:n])
             states[step] = h
             backward_cells.append(backward_cell)
@@ -71,7 +72,8 @@ class LSTM(Layer):
             for step in reversed(packing.steps):
                 n = step.stop - step.start
                 dz[step], dc[:n] = backward_cells.pop()(dstates[step] + dh[:n], dc[:n])
-                dh[:n] = times_UT(dz[step])
+                if step.start:
+                    dh[:n] = times_UT(dz[step])
             self.U.grad += before.T @ dz  # the sum over all steps is one product
             return backward_input(dz)
 
