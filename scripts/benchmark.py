@@ -24,6 +24,7 @@ from threadpoolctl import threadpool_limits
 from scripts.memory import peak_mib
 from tinymsnmt import Translator
 from tinymsnmt.backend.cpu import usable_cores
+from tinymsnmt.backend.device import array_library
 from tinymsnmt.models.decodable import Sources
 from tinymsnmt.storage.folder import load_system
 from tinymsnmt.storage.system import Blueprint
@@ -38,17 +39,19 @@ Work = Callable[[Any], Any]
 BATCH_SIZE, BEAM, RATE = 64, 5, 1e-3
 
 
-def our_training(blueprint: Blueprint, settings: Settings, threads: int) -> Work:
-    team = Team(blueprint, settings, np, *plan(threads, BATCH_SIZE))
+def our_training(blueprint: Blueprint, settings: Settings, threads: int, device: str) -> Work:
+    xp = array_library(device)
+    team = Team(blueprint, settings, xp, *plan(threads if xp is np else 1, BATCH_SIZE))
 
     def work(batches: list[tuple[int, Batch]]) -> None:
         for step, batch in batches:
             team.update(step, RATE, team.backpropagate(*batch, step)[1])
+        float(team.values[0])  # waits for a GPU
 
     return work
 
 
-def torch_training(blueprint: Blueprint, settings: Settings, threads: int) -> Work:
+def torch_training(blueprint: Blueprint, settings: Settings, threads: int, device: str) -> Work:
     import torch
 
     from scripts.torch_model import Model
@@ -56,6 +59,8 @@ def torch_training(blueprint: Blueprint, settings: Settings, threads: int) -> Wo
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
     model = Model(blueprint.build(np.random.default_rng(settings.seed)), settings.dropout)
+    model.to(device)
+    torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")  # TF32, as ours
     adam = torch.optim.Adam(model.parameters(), RATE, fused=True)
 
     def work(batches: list[tuple[int, Batch]]) -> None:
@@ -64,6 +69,7 @@ def torch_training(blueprint: Blueprint, settings: Settings, threads: int) -> Wo
             (model.loss(sources, targets, settings.label_smoothing) / tokens(targets)).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), settings.clip_norm)
             adam.step()
+        model.bridge.bias[0].item()  # waits for a GPU
 
     return work
 
@@ -122,8 +128,8 @@ def race(
     arguments: list[Any],
     jobs: list[tuple[Any, int]],
     unit: str,
-) -> tuple[list[float], list[Any]]:
-    """Each job has a size; the first is a warm-up. Returns our times and both last results."""
+) -> tuple[float, list[float], list[Any]]:
+    """Each job has a size; the first is a warm-up. Returns the ratio, our times and last results."""
     with ExitStack() as stack:
         contenders = [stack.enter_context(Contender(make, *arguments)) for make in makers.values()]
         rounds = [[c.submit(c.timed, job).result() for c in contenders] for job, _ in jobs][1:]
@@ -133,7 +139,7 @@ def race(
         print(f"{name:10}{speed:9,.0f} {unit} a second, peak {peaks[k]:,.0f} MiB")
     ratios = [theirs[0] / ours[0] for ours, theirs in rounds]
     print(f"ratio     {median(ratios):9.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
-    return [ours[0] for ours, _ in rounds], [result for _, result in rounds[-1]]
+    return median(ratios), [ours[0] for ours, _ in rounds], [result for _, result in rounds[-1]]
 
 
 def tokens(sentences: Any) -> int:
@@ -159,7 +165,7 @@ def best_flop_rate(threads: int) -> float:
     return 2 * len(x) ** 3 / min(seconds)
 
 
-def benchmark_training(flags: argparse.Namespace) -> None:
+def benchmark_training(flags: argparse.Namespace) -> float:
     options = {name: getattr(flags, name) for name in ("source", "target", "method", "preset")}
     settings, languages = make_settings(options), [*flags.source, flags.target]
     text = Text("the corpus", read_corpus(flags.corpus, languages).rows, languages)
@@ -167,7 +173,7 @@ def benchmark_training(flags: argparse.Namespace) -> None:
     examples, blueprint = Examples(text, vocabularies), vocabularies.blueprint()
     batches, steps = (
         Batches(examples.lengths, BATCH_SIZE, None, 1),
-        2 if flags.preset == "paper" else 15,
+        2 if (flags.preset, flags.device) == ("paper", "cpu") else 15,
     )
     jobs = []
     for first in range(1, (flags.rounds + 1) * steps + 1, steps):
@@ -175,12 +181,16 @@ def benchmark_training(flags: argparse.Namespace) -> None:
         jobs.append((job, sum(tokens(targets) for _, (_, targets) in job)))
 
     makers = {"tinymsnmt": our_training, "PyTorch": torch_training}
-    seconds, _ = race(makers, [blueprint, settings, flags.threads], jobs, "target tokens")
+    arguments = [blueprint, settings, flags.threads, flags.device]
+    ratio, seconds, _ = race(makers, arguments, jobs, "target tokens")
+    if flags.device == "cuda":
+        return ratio
     flops = [sum(product_flops(blueprint, batch) for _, batch in job) for job, _ in jobs[1:]]
     ours, best = median(np.divide(flops, seconds)), best_flop_rate(flags.threads)
     print(
         f"products  {ours / 1e9:9.0f} GFLOP/s, {ours / best:.0%} of the machine's {best / 1e9:.0f}"
     )
+    return ratio
 
 
 def benchmark_search(flags: argparse.Namespace) -> None:
@@ -188,7 +198,7 @@ def benchmark_search(flags: argparse.Namespace) -> None:
     rows = [dict(zip(languages, r, strict=True)) for r in read_corpus(flags.corpus, languages).rows]
     jobs = [(rows[:200], 200)] + [(rows, len(rows))] * flags.rounds
     makers = {"tinymsnmt": our_search, "PyTorch": torch_search}
-    _, (ours, theirs) = race(makers, [flags.model, flags.threads], jobs, "sentences")
+    _, _, (ours, theirs) = race(makers, [flags.model, flags.threads], jobs, "sentences")
     unbatched = our_search(flags.model, flags.threads, batch_size=1)(rows)
     for name, texts in (("our unbatched search", unbatched), ("PyTorch", theirs)):
         print(f"{sum(map(str.__eq__, ours, texts))} of {len(rows)} are the same as by {name}")
@@ -203,7 +213,7 @@ def benchmark_search(flags: argparse.Namespace) -> None:
     print(f"launch to the first line: {median(seconds):.2f} s")
 
 
-def main() -> None:
+def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     jobs = parser.add_subparsers(required=True)
     train, search = jobs.add_parser("train"), jobs.add_parser("search")
@@ -216,10 +226,11 @@ def main() -> None:
     train.add_argument("--target", default="en")
     train.add_argument("--method", default="concat")
     train.add_argument("--preset", default="small")
+    train.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     search.add_argument("model", type=Path)
-    flags = parser.parse_args()
-    flags.function(flags)
+    return parser.parse_args(arguments)
 
 
 if __name__ == "__main__":
-    main()
+    flags = parse()
+    flags.function(flags)

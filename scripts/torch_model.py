@@ -19,9 +19,9 @@ from tinymsnmt.models.rnn import RNN
 Memory = tuple[Tensor, Tensor, Tensor]  # keys, values, mask
 
 
-def pad(sentences: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+def pad(sentences: Sequence[Sequence[int]], device: torch.device) -> tuple[Tensor, Tensor]:
     """Ids (B, T), and where they are real."""
-    ids = rnn.pad_sequence([torch.tensor(s) for s in sentences], True, -1)
+    ids = rnn.pad_sequence([torch.tensor(s) for s in sentences], True, -1).to(device)
     return ids.clamp(min=0), ids >= 0
 
 
@@ -35,8 +35,8 @@ class Source(nn.Module):
         self.v = nn.Parameter(torch.zeros(A))
 
     def encode(self, sentences: Sequence[Sequence[int]], drop: nn.Module) -> tuple[Memory, Tensor]:
-        ids, real = pad(sentences)
-        packed = rnn.pack_padded_sequence(ids, real.sum(1), True, False)
+        ids, real = pad(sentences, self.v.device)
+        packed = rnn.pack_padded_sequence(ids, list(map(len, sentences)), True, False)
         x = drop(self.embedding(packed.data) * self.embedding.embedding_dim**0.5)
         states, (final, _) = self.lstm(packed._replace(data=x))
         values, _ = rnn.pad_packed_sequence(states, True)
@@ -131,7 +131,7 @@ class Model(nn.Module):
 
     def loss(self, sources: Sources, targets: Sequence[Sequence[int]], smoothing: float) -> Tensor:
         """Summed over the target tokens."""
-        (memories, state), (ids, real) = self._start(sources), pad(targets)
+        (memories, state), (ids, real) = self._start(sources), pad(targets, self.bridge.bias.device)
         steps = []
         for y in self._embed(functional.pad(ids, (1, -1), value=BOS)).unbind(1):
             features, state = self._step(memories, state, y)

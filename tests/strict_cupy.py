@@ -2,19 +2,23 @@
 
 Its arrays do not mix with NumPy's or with lists, never turn into NumPy's unasked, and have only
 listed functions and methods. Add a name to a list only if CuPy's documentation has it.
+It counts uploads, and waits for the device.
 """
 
 import operator
 import types
+from collections import Counter
 
 import numpy as np
 
 CREATORS = "arange empty empty_like full ones zeros zeros_like"
-FUNCTIONS = "concatenate split"
+FUNCTIONS = "ascontiguousarray concatenate split"
 UFUNCS = "abs add divide exp log maximum multiply sqrt square subtract tanh"
-METHODS = "argmax astype copy fill max reshape sum transpose"
+METHODS = "argmax argsort astype copy fill max reshape sum transpose"
 BINARY = "add sub mul truediv matmul pow"
 COMPARISONS = "lt le gt ge eq ne"
+
+counts = Counter()
 
 
 class ndarray:
@@ -28,7 +32,10 @@ class ndarray:
     dtype = property(lambda self: self._data.dtype)
     T = property(lambda self: ndarray(self._data.T))
 
+    data = property(lambda self: types.SimpleNamespace(ptr=self._data.ctypes.data))
+
     def get(self):
+        counts["waits"] += 1
         return self._data.copy()
 
     def __array__(self, *args, **kwargs):
@@ -41,16 +48,16 @@ class ndarray:
         return (self[i] for i in range(len(self)))
 
     def __float__(self):
-        return float(self._data)
+        return float(self.get())
 
     def __bool__(self):
-        return bool(self._data)
+        return bool(self.get())
 
     def __getitem__(self, index):
-        return ndarray(self._data[_operands(index)])
+        return ndarray(self._data[_index(index)])
 
     def __setitem__(self, index, value):
-        self._data[_operands(index)] = _operand(value)
+        self._data[_index(index)] = _operand(value)
 
 
 def _operand(x):
@@ -59,8 +66,11 @@ def _operand(x):
     return x._data if isinstance(x, ndarray) else x
 
 
-def _operands(xs):
-    return tuple(map(_operand, xs)) if isinstance(xs, tuple) else _operand(xs)
+def _index(index):
+    parts = tuple(map(_operand, index if isinstance(index, tuple) else [index]))
+    # The size of a mask's result is known only on the device.
+    counts["waits"] += any(getattr(part, "dtype", None) == np.bool_ for part in parts)
+    return parts
 
 
 def _wrap(result):
@@ -99,11 +109,19 @@ class Generator:
         self.random = _strict(np.random.default_rng(seed).random, _array_or_setting)
 
 
+def asarray(x, dtype=None):
+    if isinstance(x, ndarray):
+        return ndarray(np.asarray(x._data, dtype))
+    counts["uploads"] += 1
+    return ndarray(np.array(x, dtype))
+
+
 def module():
+    """It has no RawModule: cuda_on_cpu.py adds that, where there is a compiler."""
     cupy = types.ModuleType("cupy")
     cupy.ndarray, cupy.float32, cupy.int64 = ndarray, np.float32, np.int64
     cupy.random = types.SimpleNamespace(default_rng=Generator)
-    cupy.asarray = lambda x, dtype=None: ndarray(np.array(getattr(x, "_data", x), dtype))
+    cupy.asarray = asarray
     for name in f"{CREATORS} {FUNCTIONS}".split():
         setattr(cupy, name, _strict(getattr(np, name), _array_or_setting))
     for name in UFUNCS.split():

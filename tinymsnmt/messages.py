@@ -15,6 +15,10 @@ def note(text: str) -> None:
     (tqdm.tqdm.write if tqdm else print)(text, file=sys.stderr)
 
 
+def one_line(error: Exception) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:200]
+
+
 def check_number(
     name: str, value: object, least: float, below: float = math.inf, whole: bool = False
 ) -> None:

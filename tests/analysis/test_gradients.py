@@ -10,7 +10,7 @@ import pytest
 from tinymsnmt import check_gradients, nn
 from tinymsnmt.analysis import gradients
 from tinymsnmt.models.rnn import RNN, Bridge, Encoder, ReadOut
-from tinymsnmt.nn.attention import Attention
+from tinymsnmt.nn.attention import Attention, attend
 from tinymsnmt.nn.decoder import Decoder
 from tinymsnmt.nn.lstm import lstm_cell
 
@@ -23,7 +23,8 @@ PLANTED = [  # the function, its check, right code, wrong code
     (lstm_cell, "lstm cell", "dc * f\n", "dc\n"),
     (nn.LSTM.__call__, "lstm", "before.T @ dz", "states.T @ dz"),
     (nn.BiLSTM.__call__, "bidirectional lstm", "(dleft)[reverse]", "(dleft)"),
-    (Attention.__call__, "attention", "dkeys[:n] +=", "dkeys[:n] ="),
+    (Attention.__call__, "attention", "dkeys * self.v.value", "dkeys"),
+    (attend, "attention", "dkeys +=", "dkeys[:] ="),
     (Attention.remember, "attention", " + packing.unpad(dvalues)", ""),
     (Decoder.__call__, "decoder", "ds[:n] += backward_read", "backward_read"),
     (Encoder.__call__, "encoder", "(backward_drop(backward_lstm", "((backward_lstm"),
@@ -35,7 +36,8 @@ PLANTED = [  # the function, its check, right code, wrong code
 
 
 def plant(monkeypatch, function, right, wrong):
-    source = textwrap.dedent(inspect.getsource(function))
+    function = inspect.unwrap(function)
+    source = textwrap.dedent(inspect.getsource(function)).removeprefix("@has_cuda_twin")
     assert source.count(right) == 1
     scope = {}
     exec(source.replace(right, wrong), function.__globals__, scope)

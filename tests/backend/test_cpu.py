@@ -3,9 +3,10 @@ import os
 import numpy as np
 import pytest
 
-from tinymsnmt.backend.arrays import add_rows, blocks, top_k
+from tinymsnmt.backend.arrays import blocks, top_k
 from tinymsnmt.backend.cpu import usable_cores
 from tinymsnmt.backend.tiles import multiplier, tiled
+from tinymsnmt.nn.embedding import add_rows
 
 
 @pytest.mark.parametrize("shape", [(256, 1024), (768, 64), (1000, 120), (7, 13), (521, 67)])
@@ -18,12 +19,13 @@ def test_tiled_products_equal_plain_ones(shape, make):
             np.testing.assert_allclose(make(W)(x), x @ W, atol=1e-10)
 
 
-def test_top_k_equals_sorting():
+@pytest.mark.parametrize("k", [5, 100])
+def test_top_k_equals_sorting(k):
     x = np.random.default_rng(0).normal(size=(100, 4000))
     assert len(blocks(x)) > 1
-    values, columns = top_k(x.copy(), 5)
-    np.testing.assert_array_equal(columns, np.argsort(-x)[:, :5])
-    np.testing.assert_array_equal(values, -np.sort(-x)[:, :5])
+    values, columns = top_k(x.copy(), k)
+    np.testing.assert_array_equal(columns, np.argsort(-x)[:, :k])
+    np.testing.assert_array_equal(values, -np.sort(-x)[:, :k])
 
 
 def test_add_rows_adds_a_repeated_id_every_time():

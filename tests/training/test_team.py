@@ -44,8 +44,11 @@ def test_the_plan_suits_any_number_of_cores():
 def test_shares_cover_the_batch_and_cost_the_same():
     sources, targets = random_batch(1, rows=64)
     parts = split_batch(sources, targets, 4)
-    assert sorted(row for part in parts for row in part) == list(range(64))
-    costs = [sum(len(sources[0][i]) + len(targets[i]) for i in part) for part in parts]
+    rows = [list(zip(side, own, strict=True)) for (side,), own in parts]
+    assert sorted(row for part in rows for row in part) == sorted(
+        zip(*sources, targets, strict=True)
+    )
+    costs = [sum(len(source) + len(target) for source, target in part) for part in rows]
     assert max(costs) < 1.05 * min(costs)
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tinymsnmt.backend.arrays import namespace, top_k
-from tinymsnmt.models.decodable import BOS, EOS, Decodable, Sources
+from tinymsnmt.backend.arrays import Array, namespace, to_numpy, top_k, upload
+from tinymsnmt.models.decodable import BOS, EOS, Decodable, Sources, side_by_side
 
 
 def beam_search(
@@ -16,35 +16,50 @@ def beam_search(
     A hypothesis that ends keeps its place in the beam, so the search narrows until all have ended.
     They are ranked by log-probability / length ** length_penalty. `limits` caps each length.
     """
-    B, limit = len(limits), np.asarray(limits)
-    finished: list[list[tuple[float, list[int]]]] = [[] for _ in range(B)]
-    room = np.full(B, beam)  # places in each beam that no finished hypothesis holds
-    # A row for each running hypothesis of any sentence.
-    state, sentence = model.start(sources), np.arange(B)
-    pieces, scores = np.full((B, 1), BOS), np.zeros(B)
+    limit = np.asarray(limits)
+    finished: list[list[tuple[float, list[int]]]] = [[] for _ in limits]
+    room = np.full(len(limit), beam)  # places in each beam that no finished hypothesis holds
+    # A row for each running hypothesis of any sentence. The scores stay on the device.
+    state, sentence = model.start(sources), np.arange(len(limit))
+    pieces, scores = np.full((len(limit), 1), BOS), None
     while True:
         logp, state = model.step(state, pieces[:, -1])  # (rows, V)
-        length = pieces.shape[1]  # of the candidates, which gain a piece and do not count BOS
+        xp, length = namespace(logp), pieces.shape[1]  # candidates gain a piece; BOS does not count
         logp[:, : EOS if length > 1 else EOS + 1] = -np.inf  # no UNK or BOS, and never empty
         if len(at_limit := np.flatnonzero(length >= limit[sentence])):
-            logp[namespace(logp).asarray(at_limit), EOS + 1 :] = -np.inf
+            logp[xp.asarray(at_limit), EOS + 1 :] = -np.inf
 
-        # A sentence's best candidates are among the best of each of its rows.
-        best, piece = top_k(logp, min(beam, logp.shape[1]))
-        parent = np.repeat(np.arange(len(best)), best.shape[1])
-        totals, owner = (scores[:, None] + best).ravel(), sentence[parent]
-        order = np.lexsort((-totals, owner))  # by sentence, as `owner` already is, then by score
-        rank = np.arange(len(order)) - np.searchsorted(owner, owner)
-        chosen = order[(rank < room[owner]) & np.isfinite(totals[order])]
-        parent, sentence, scores = parent[chosen], owner[chosen], totals[chosen]
-        pieces = np.column_stack([pieces[parent], piece.ravel()[chosen]])
+        scores = xp.zeros(len(logp)) if scores is None else scores
+        best, parent, piece = _best_candidates(logp, scores, sentence, beam)  # (B, beam) each
+        totals = to_numpy(best)
+        fits = np.arange(totals.shape[1]) < room[: len(totals), None]
+        sentence, rank = np.nonzero(fits & np.isfinite(totals))
+        parent = parent[sentence, rank]
+        pieces = np.column_stack([pieces[parent], piece[sentence, rank]])
 
         running = pieces[:, -1] != EOS
         for row in np.flatnonzero(~running):
-            score = float(scores[row]) / length**length_penalty
+            score = float(totals[sentence[row], rank[row]]) / length**length_penalty
             finished[sentence[row]].append((score, pieces[row, 1:].tolist()))
             room[sentence[row]] -= 1
         if not running.any():
             return [sorted(hypotheses, key=lambda pair: -pair[0]) for hypotheses in finished]
-        sentence, scores, pieces = sentence[running], scores[running], pieces[running]
+        sentence, pieces = sentence[running], pieces[running]
+        scores = best[tuple(upload([sentence, rank[running]], xp))]
         state = model.reorder(state, parent[running])
+
+
+def _best_candidates(
+    logp: Array, scores: Array, sentence: Array, beam: int
+) -> tuple[Array, Array, Array]:
+    """Each sentence's best continuations: their scores, and on the host their rows and pieces."""
+    xp, k = namespace(logp), min(beam, logp.shape[1])
+    values, pieces = top_k(logp, k)  # a sentence's best are among the best of each of its rows
+    cells, (B, K) = side_by_side(sentence, xp)
+    grid = xp.full((B, K, k), -np.inf)
+    grid[cells] = scores[:, None] + values
+    best, index = top_k(grid.reshape(B, K * k), min(beam, K * k))
+    slot, choice = np.divmod(to_numpy(index), k)
+    first_row = np.searchsorted(sentence, np.arange(B))
+    rows = np.minimum(first_row[:, None] + slot, len(sentence) - 1)  # an empty cell has no row
+    return best, rows, to_numpy(pieces)[rows, choice]

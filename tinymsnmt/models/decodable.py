@@ -3,12 +3,21 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from tinymsnmt.backend.arrays import Array
+import numpy as np
+
+from tinymsnmt.backend.arrays import Array, upload
 from tinymsnmt.nn.packing import Ids
 
 UNK, BOS, EOS = 0, 1, 2  # unknown, beginning and end of sentence, in every vocabulary
 
 Sources = Sequence[Sequence[Ids]]  # [encoder][sentence]; each sentence ends with EOS
+Targets = Sequence[Sequence[int]]  # [sentence], likewise
+
+
+def side_by_side(sentence: Array, xp: Any) -> tuple[tuple[Array, ...], tuple[int, int]]:
+    """Gives each row a cell in a grid (B, K) with a line for each sentence. Also returns B, K."""
+    slot = np.arange(len(sentence)) - np.searchsorted(sentence, sentence)
+    return tuple(upload([sentence, slot], xp)), (int(sentence[-1]) + 1, int(slot.max()) + 1)
 
 
 class Decodable(Protocol):

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinymsnmt.backend.arrays import Array, namespace
-from tinymsnmt.models.decodable import BOS, Sources
+from tinymsnmt.models.decodable import BOS, Sources, side_by_side
 from tinymsnmt.nn import BiLSTM, Dropout, Embedding, Layer, Linear, Packing, cross_entropy, maxout
 from tinymsnmt.nn.attention import Memory
 from tinymsnmt.nn.decoder import Decoder
 from tinymsnmt.nn.loss import log_softmax
 from tinymsnmt.nn.lstm import lstm_cell
-from tinymsnmt.nn.packing import Ids
+from tinymsnmt.nn.packing import Ids, pack_batch
 from tinymsnmt.nn.parameters import Backward, Rng
 
 
@@ -111,16 +111,17 @@ class RNN(Layer):
     ) -> tuple[Array, Backward]:
         """The loss, summed over the target tokens. The decoder is fed the true previous piece."""
         order = sorted(range(len(targets)), key=lambda i: -len(targets[i]))  # as the decoder needs
-        sources = [[side[i] for i in order] for side in sources]
-        targets = [targets[i] for i in order]
-        packing = Packing([len(target) for target in targets], self._xp)
+        previous = [[BOS, *target[:-1]] for target in targets]
+        sides = [[side[i] for i in order] for side in (*sources, previous, targets)]
+        *packed, (previous_ids, packing), (target_ids, _) = pack_batch(sides, self._xp)
+        source_packings = [own for _, own in packed]
 
-        (s, encoded, source_packings), backward_encode = self._encode(sources, drop)
-        y, backward_embedding = self.embedding(packing.pack([[BOS, *t[:-1]] for t in targets]))
+        (s, encoded), backward_encode = self._encode(packed, drop)
+        y, backward_embedding = self.embedding(previous_ids)
         y, backward_drop = drop(y)
         features, backward_decoder = self.decoder(y, s, encoded, packing, source_packings)
         logits, backward_readout = self.readout(features, drop)
-        loss, backward_loss = cross_entropy(logits, packing.pack(targets), smoothing)
+        loss, backward_loss = cross_entropy(logits, target_ids, smoothing)
 
         def backward(dloss: float | Array = 1.0) -> None:
             dy, ds, dencoded = backward_decoder(backward_readout(backward_loss(dloss)))
@@ -130,12 +131,11 @@ class RNN(Layer):
         return loss, backward
 
     def _encode(
-        self, sources: Sources, drop: Dropout
-    ) -> tuple[tuple[Array, Sequence[Array], list[Packing]], Backward]:
-        packings = [Packing([len(ids) for ids in side], self._xp) for side in sources]
+        self, packed: Sequence[tuple[Array, Packing]], drop: Dropout
+    ) -> tuple[tuple[Array, list[Array]], Backward]:
         encoded, finals, backward_encoders = [], [], []
-        for encoder, side, packing in zip(self.encoders, sources, packings, strict=True):
-            (states, final), backward_encoder = encoder(packing.pack(side), packing, drop)
+        for encoder, (ids, packing) in zip(self.encoders, packed, strict=True):
+            (states, final), backward_encoder = encoder(ids, packing, drop)
             encoded.append(states)
             finals.append(final)
             backward_encoders.append(backward_encoder)
@@ -145,16 +145,17 @@ class RNN(Layer):
             for k, dfinal in enumerate(backward_bridge(ds)):
                 backward_encoders[k](dencoded[k], dfinal)
 
-        return (s, encoded, packings), backward
+        return (s, encoded), backward
 
     @property
     def _xp(self) -> Any:
         return namespace(self.embedding.table.value)
 
     def start(self, sources: Sources) -> State:
-        (s, encoded, packings), _ = self._encode(sources, Dropout())
-        attentions = zip(self.decoder.attentions, encoded, packings, strict=True)
-        memories = [attention.remember(h, packing)[0] for attention, h, packing in attentions]
+        packed = pack_batch(sources, self._xp)
+        (s, encoded), _ = self._encode(packed, Dropout())
+        attentions = zip(self.decoder.attentions, encoded, packed, strict=True)
+        memories = [attention.remember(h, packing)[0] for attention, h, (_, packing) in attentions]
         rows = np.arange(len(s))
         return State(memories, rows, s, self._xp.zeros_like(s), rows, [])
 
@@ -174,15 +175,12 @@ class RNN(Layer):
 
     def _attend(self, state: State) -> tuple[list[Array], list[Array]]:
         """Each parent's contexts and weights. Attention takes a sentence's queries side by side."""
-        xp, sentence = self._xp, state.sentence
-        slot = np.arange(len(sentence)) - np.searchsorted(sentence, sentence)
-        cells = xp.asarray(sentence), xp.asarray(slot)
-        B, K, H = int(sentence[-1]) + 1, int(slot.max()) + 1, state.s.shape[1]
-        queries = xp.zeros((B, K, H), state.s.dtype)
+        cells, shape = side_by_side(state.sentence, self._xp)
+        queries = self._xp.zeros((*shape, state.s.shape[1]), state.s.dtype)  # (B, K, H)
         queries[cells] = state.s
         contexts, weights = [], []
         for attention, memory in zip(self.decoder.attentions, state.memories, strict=True):
-            context, a, _ = attention.attend(memory, queries)
+            (context, a), _ = attention.look(memory, queries)
             contexts.append(context[cells])
             weights.append(a[cells])
         return contexts, weights

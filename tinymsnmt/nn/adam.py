@@ -1,6 +1,7 @@
 """Adam (Kingma and Ba 2015) on flat buffers, with clipping and a learning-rate schedule."""
 
-from tinymsnmt.backend.arrays import Array, blocks, namespace
+from tinymsnmt.backend.arrays import Array, Scalar, blocks, namespace, scalar
+from tinymsnmt.backend.twins import has_cuda_twin
 
 EPSILON = 1e-8
 
@@ -12,9 +13,9 @@ def schedule(step: int, steps: int, warmup_steps: int, decay_fraction: float) ->
     return min(rising, 1.0, falling)
 
 
-def clipping(norm: float, max_norm: float) -> float:
+def clipping(norm: Scalar, max_norm: float) -> Scalar:
     """The factor that shortens a gradient to `max_norm` if it is longer."""
-    return max_norm / max(norm, max_norm)
+    return scalar(max_norm / namespace(norm).maximum(norm, max_norm))
 
 
 def adam_step(
@@ -24,19 +25,30 @@ def adam_step(
     step: int,  # from 1
     rate: float,
     betas: tuple[float, float],
-    clip: float = 1.0,
+    clip: Scalar = 1.0,
 ) -> None:
-    """Updates `values` and `moments` in place. With g = clip grads:
-
-    m = beta1 m + (1 - beta1) g        v = beta2 v + (1 - beta2) g^2
-    values -= rate m' / (sqrt(v') + epsilon),  where m' = m / (1 - beta1^step), and v' likewise
-    """
-    xp, (beta1, beta2) = namespace(values), betas
-    unbias = (1 - beta2**step) ** 0.5  # both corrections fold into scalars
+    """The means start at 0, so Adam divides each by 1 - beta^step. That folds into two scalars."""
+    (beta1, beta2), (m, v) = betas, moments
+    unbias = (1 - beta2**step) ** 0.5
     rate *= unbias / (1 - beta1**step)
+    adam_update(values, grads, m, v, clip, rate, beta1, beta2, EPSILON * unbias)
+    if step % 100 == 0:  # an unused piece's moments decay into denormals, which are slow
+        for block in blocks(values):
+            moments[:, block] *= abs(moments[:, block]) > 1e-30
+
+
+@has_cuda_twin
+def adam_update(
+    values: Array, grads: Array, means: Array, squares: Array, clip: Scalar, *scalars: float
+) -> None:
+    """In place, with g = clip grads:
+
+    m = beta1 m + (1 - beta1) g    v = beta2 v + (1 - beta2) g^2    values -= rate m / (sqrt(v) + e)
+    """
+    xp, (rate, beta1, beta2, epsilon) = namespace(values), scalars
     for block in blocks(values):
-        g, m, v = grads[block], moments[0, block], moments[1, block]
-        scratch = g * (clip * (1 - beta1))
+        m, v = means[block], squares[block]
+        scratch = grads[block] * (clip * (1 - beta1))
         m *= beta1
         m += scratch
         scratch *= scratch
@@ -44,10 +56,7 @@ def adam_step(
         v *= beta2
         v += scratch
         xp.sqrt(v, out=scratch)
-        scratch += EPSILON * unbias
+        scratch += epsilon
         xp.divide(m, scratch, out=scratch)
         scratch *= rate
         values[block] -= scratch
-        if step % 100 == 0:  # an unused piece's moments decay into denormals, which are slow
-            m *= xp.abs(m) > 1e-30
-            v *= v > 1e-30

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tinymsnmt.backend.arrays import Array, namespace
+from tinymsnmt.backend.twins import has_cuda_twin
 from tinymsnmt.nn.linear import Linear
 from tinymsnmt.nn.loss import softmax
 from tinymsnmt.nn.packing import Packing
@@ -20,8 +21,36 @@ class Memory(NamedTuple):
     mask: Array  # (B, S)  0 at a token, -inf at padding
 
 
+@has_cuda_twin
+def attend(
+    query: Array, keys: Array, values: Array, mask: Array, v: Array
+) -> tuple[tuple[Array, Array], Backward]:
+    """e_j = v . tanh(key_j + query)      a = softmax(e)      context = sum_j a_j value_j
+
+    A sentence's K queries (B, K, A) share its memory. The backward pass is for training: K = 1.
+    """
+    xp, (B, K, A) = namespace(query), query.shape
+    hidden = keys[:, None] + query[:, :, None]  # (B, K, S, A)
+    xp.tanh(hidden, out=hidden)
+    a = softmax((hidden.reshape(-1, A) @ v).reshape(B, K, -1) + mask[:, None])  # (B, K, S)
+
+    def backward(dcontext: Array, dkeys: Array) -> tuple[Array, Array]:
+        """Returns dquery and dv. Adds the keys' gradient, without its factor v, into `dkeys`."""
+        da = (values @ dcontext[:, :, None]).reshape(B, 1, -1)
+        de = a * (da - (a * da).sum(axis=2, keepdims=True))  # (B, 1, S), through the softmax
+        dv = de.reshape(-1) @ hidden.reshape(-1, A)
+        # d(key + query) = de v (1 - hidden^2). Every term has the factor v, so it is applied
+        # after the sums, where the arrays are small.
+        slope = xp.subtract(1, xp.square(hidden, out=hidden), out=hidden)[:, 0]  # (B, S, A)
+        dquery = (de @ slope)[:, 0] * v  # (B, A)
+        dkeys += xp.multiply(slope, de.transpose(0, 2, 1), out=slope)
+        return dquery, dv
+
+    return (a @ values, a), backward  # the context is (B, K, 2 H)
+
+
 class Attention(Layer):
-    """e_j = v . tanh(W h_j + b + s U)      a = softmax(e)      context = sum_j a_j h_j"""
+    """Attends to an encoder's states: key_j = W h_j + b, value_j = h_j and query = s U."""
 
     def __init__(self, value_size: int, query_size: int, size: int, rng: Rng) -> None:
         self.key = Linear(value_size, size, rng)
@@ -37,15 +66,11 @@ class Attention(Layer):
 
         return Memory(packing.pad(keys), packing.pad(h), mask), backward
 
-    def attend(self, memory: Memory, s: Array) -> tuple[Array, Array, Array]:
-        """K queries s (B, K, H) for each of the first B sentences, which share its memory."""
-        xp, (B, K, H) = namespace(s), s.shape
-        query = s.reshape(B * K, H) @ self.U.value
-        hidden = memory.keys[:B, None] + query.reshape(B, K, 1, -1)  # (B, K, S, A)
-        xp.tanh(hidden, out=hidden)
-        e = hidden.reshape(-1, hidden.shape[3]) @ self.v.value
-        a = softmax(e.reshape(B, K, -1) + memory.mask[:B, None])  # (B, K, S)
-        return a @ memory.values[:B], a, hidden  # the context is (B, K, 2 H)
+    def look(self, memory: Memory, s: Array) -> tuple[tuple[Array, Array], Backward]:
+        """`attend`, for K states s (B, K, H) of each of the first B sentences."""
+        B, K, H = s.shape
+        query = (s.reshape(B * K, H) @ self.U.value).reshape(B, K, -1)
+        return attend(query, memory.keys[:B], memory.values[:B], memory.mask[:B], self.v.value)
 
     def __call__(self, h: Array, packing: Packing) -> tuple[Read, Backward]:
         """Opens the encoder's states h (N, 2 H) to a decoder, which calls `read` at every step.
@@ -59,22 +84,15 @@ class Attention(Layer):
         reads = []
 
         def read(s: Array) -> tuple[Array, Backward]:
-            n = len(s)  # sentences still running
-            context, a, hidden = (x[:, 0] for x in self.attend(memory, s[:, None]))
+            (context, a), backward_attend = self.look(memory, s[:, None])
 
             def backward_read(dcontext: Array) -> Array:
-                da = (memory.values[:n] @ dcontext[:, :, None])[:, :, 0]  # (n, S)
-                de = a * (da - (a * da).sum(axis=1, keepdims=True))  # through the softmax
-                self.v.grad += de.reshape(-1) @ hidden.reshape(de.size, -1)
-                # d(key + query) = de v (1 - hidden^2). Every term has the factor v, so it is
-                # applied after the sums, where the arrays are small.
-                slope = xp.subtract(1, xp.square(hidden, out=hidden), out=hidden)  # (n, S, A)
-                dquery = (de[:, None] @ slope)[:, 0] * self.v.value  # (n, A)
-                dkeys[:n] += xp.multiply(slope, de[:, :, None], out=slope)
-                reads.append((s, dquery, a, dcontext))
+                dquery, dv = backward_attend(dcontext, dkeys[: len(s)])
+                self.v.grad += dv
+                reads.append((s, dquery, a[:, 0], dcontext))
                 return dquery @ self.U.value.T
 
-            return context, backward_read
+            return context[:, 0], backward_read
 
         def backward() -> Array:
             s, dquery, a, dcontext = zip(*reads, strict=True)

@@ -32,7 +32,7 @@ class Decoder(Layer):
         xp, (N, E), (B, H) = namespace(y), y.shape, s.shape
         C = len(self.U.value) - H
         sources = zip(self.attentions, encoded, source_packings, strict=True)
-        reads, backward_attentions = zip(*(attend(h, p) for attend, h, p in sources), strict=True)
+        reads, backward_attentions = zip(*(layer(h, p) for layer, h, p in sources), strict=True)
         z, backward_input = self.input(y)  # (N, 4 H)
         times_U = multiplier(self.U.value)
         x = xp.empty((N, C + H), z.dtype)  # [context_t; s_{t-1}] of every token

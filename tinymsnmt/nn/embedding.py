@@ -1,7 +1,16 @@
 """A learned vector for each piece of the vocabulary."""
 
-from tinymsnmt.backend.arrays import Array, add_rows
+from tinymsnmt.backend.arrays import Array, namespace
+from tinymsnmt.backend.twins import has_cuda_twin
 from tinymsnmt.nn.parameters import Backward, Layer, Rng, uniform
+
+
+@has_cuda_twin
+def add_rows(table: Array, ids: Array, rows: Array) -> None:
+    """table[ids] += rows, where a repeated id adds every time. `table` must be contiguous."""
+    xp, width = namespace(table), table.shape[1]
+    cells = ids.astype(xp.int64)[:, None] * width + xp.arange(width)
+    xp.add.at(table.reshape(-1), cells.reshape(-1), rows.reshape(-1))  # fast only when flat
 
 
 class Embedding(Layer):

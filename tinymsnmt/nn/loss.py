@@ -1,6 +1,7 @@
 """Softmax, and its cross-entropy with the right answer."""
 
 from tinymsnmt.backend.arrays import Array, blocks, namespace
+from tinymsnmt.backend.twins import has_cuda_twin
 from tinymsnmt.nn.parameters import Backward
 
 
@@ -22,6 +23,7 @@ def log_softmax(logits: Array) -> Array:
     return logits
 
 
+@has_cuda_twin
 def cross_entropy(logits: Array, targets: Array, smoothing: float = 0.0) -> tuple[Array, Backward]:
     """The sum over N tokens of -sum_v q_v log p_v, where p = softmax(logits), (N, V).
 

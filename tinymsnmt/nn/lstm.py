@@ -2,11 +2,13 @@
 
 from tinymsnmt.backend.arrays import Array, namespace
 from tinymsnmt.backend.tiles import multiplier
+from tinymsnmt.backend.twins import has_cuda_twin
 from tinymsnmt.nn.linear import Linear
 from tinymsnmt.nn.packing import Packing
 from tinymsnmt.nn.parameters import Backward, Layer, Rng, uniform
 
 
+@has_cuda_twin
 def lstm_cell(z: Array, c_before: Array) -> tuple[tuple[Array, Array], Backward]:
     """One step, from the four gates' inputs z (B, 4 H) and the cell (B, H).
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tinymsnmt.backend.arrays import Array, namespace
+from tinymsnmt.backend.arrays import Array, namespace, upload
 
 Ids = Sequence[int] | Array  # the pieces of one sentence
 
@@ -33,11 +33,20 @@ class Packing:
 
         self._shape = (len(length), len(running))
         self._from_joined = (np.cumsum(length) - length)[sentence] + time
-        self._cells = xp.asarray(sentence), xp.asarray(time)
         self.steps = [slice(start, stop) for start, stop in pairwise(starts.tolist())]
-        # Row numbers: x[last] is each sentence's last token; x[reverse] has each one backwards.
-        self.last: Array = xp.asarray(starts[length - 1] + np.argsort(order))  # (B,)
-        self.reverse: Array = xp.asarray(starts[length[sentence] - 1 - time] + rank)  # (N,)
+        last = starts[length - 1] + np.argsort(order)
+        reverse = starts[length[sentence] - 1 - time] + rank
+        self._indices = upload([last, reverse, sentence, time], xp)
+
+    @property
+    def last(self) -> Array:
+        """(B,) row numbers: x[last] is each sentence's last token."""
+        return self._indices[0]
+
+    @property
+    def reverse(self) -> Array:
+        """(N,) row numbers: x[reverse] has each sentence backwards."""
+        return self._indices[1]
 
     def pack(self, sentences: Sequence[Ids]) -> Array:
         """B sentences, on the host -> (N, ...)."""
@@ -46,9 +55,19 @@ class Packing:
     def pad(self, x: Array, fill: float = 0.0) -> Array:
         """(N, ...) -> (B, T, ...), with the sentences in their first order."""
         padded = namespace(x).full(self._shape + x.shape[1:], fill, x.dtype)
-        padded[self._cells] = x
+        padded[tuple(self._indices[2:])] = x
         return padded
 
     def unpad(self, padded: Array) -> Array:
         """(B, T, ...) -> (N, ...). Also the backward pass of `pad`."""
-        return padded[self._cells]
+        return padded[tuple(self._indices[2:])]
+
+
+def pack_batch(sides: Sequence[Sequence[Ids]], xp: Any) -> list[tuple[Array, Packing]]:
+    """The packed pieces and the packing of each list of sentences, sent to the device at once."""
+    packings = [Packing([len(ids) for ids in side]) for side in sides]
+    pieces = [packing.pack(side) for packing, side in zip(packings, sides, strict=True)]
+    sent = iter(upload([x for packing in packings for x in packing._indices] + pieces, xp))
+    for packing in packings:
+        packing._indices = [next(sent) for _ in packing._indices]
+    return list(zip(sent, packings, strict=True))

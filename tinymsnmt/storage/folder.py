@@ -53,7 +53,8 @@ def load_config(folder: Path) -> dict[str, Any]:
         config = json.loads(path.read_bytes())
         check_number("format_version", config["format_version"], 1, whole=True)
         if config["format_version"] <= FORMAT_VERSION:
-            check_names("source", config["source"])
+            if check_names("source", config["source"]) != config["source"]:
+                raise ValueError("source is not a list")
             check_names("target", [config["target"]])
             for name in (*Sizes._fields, "max_length", "beam"):
                 check_number(name, config[name], 1, whole=True)

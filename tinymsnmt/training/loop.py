@@ -1,19 +1,19 @@
 """The training loop: steps, the log, validation and saves."""
 
-import math
 import time
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from tinymsnmt.backend.arrays import Array, namespace, to_numpy
+from tinymsnmt.backend.arrays import Array, Scalar, namespace, to_numpy
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.nn.adam import schedule
 from tinymsnmt.nn.parameters import views
 from tinymsnmt.storage.folder import CHECKPOINT, WEIGHTS, save_arrays
 from tinymsnmt.training import run_folder
 from tinymsnmt.training.batching import Batches
+from tinymsnmt.training.cluster import Cluster
 from tinymsnmt.training.data import Examples
 from tinymsnmt.training.settings import Settings
 from tinymsnmt.training.team import Team
@@ -30,13 +30,15 @@ class Trainer:
         examples: Examples,
         batches: Batches,
         dev: DevSet,
-        team: Team,
+        team: Team | Cluster,
     ) -> None:
         self.folder, self.settings = folder, settings
         self.examples, self.batches, self.dev, self.team = examples, batches, dev, team
         self.steps = settings.steps or (settings.epochs or 0) * len(batches)
         self.progress = run_folder.Progress(workers=team.size)
         self.recent: list[Array] = []  # the weights at the last validations, to average
+        self._unread: list[tuple[int, Scalar, int]] = []  # step, loss, tokens
+        self._status = ""  # for the progress bar
 
     def restore(self) -> None:
         xp = namespace(self.team.values)
@@ -68,7 +70,8 @@ class Trainer:
                     )
                     return
                 else:
-                    bar.set_postfix_str(self._step(), refresh=False)
+                    self._step()
+                    bar.set_postfix_str(self._status, refresh=False)
                     bar.update()
                     if progress.step % validate_every and progress.step < self.steps:
                         if progress.step % settings.log_every == 0:
@@ -79,23 +82,32 @@ class Trainer:
             note(f"stopped early: no better in {progress.stalled} validations (--patience)")
         note(f"kept step {progress.best_step}, dev BLEU {progress.best_bleu:.1f}, in {self.folder}")
 
-    def _step(self) -> str:
-        """Returns a status for the progress bar."""
+    def _step(self) -> None:
         settings, progress, start = self.settings, self.progress, time.perf_counter()
-        step = progress.step + 1
-        sources, targets = self.examples.batch(self.batches.rows(step))
-        loss, norm = self.team.backpropagate(sources, targets, step)
-        self._stop_if_diverged(loss if math.isfinite(norm) else math.inf, step)
-        factor = schedule(step, self.steps, settings.warmup_steps, settings.decay_fraction)
-        self.team.update(step, settings.learning_rate * factor, norm)
-
-        tokens = sum(map(len, targets))
-        progress.step = step
-        progress.target_tokens += tokens
-        progress.unlogged_tokens += tokens
-        progress.unlogged_loss += loss * tokens
+        progress.step += 1
+        sources, targets = self.examples.batch(self.batches.rows(progress.step))
+        loss, norm = self.team.backpropagate(sources, targets, progress.step)
+        factor = schedule(progress.step, self.steps, settings.warmup_steps, settings.decay_fraction)
+        self.team.update(progress.step, settings.learning_rate * factor, norm)
+        self._unread.append((progress.step, loss, sum(map(len, targets))))
         progress.seconds += time.perf_counter() - start
-        return f"loss {loss:.2f}, {progress.target_tokens / progress.seconds:,.0f} tokens/s"
+        if isinstance(loss, float):
+            self._read_losses()
+
+    def _read_losses(self) -> None:
+        """On a GPU this waits for the device, so it is put off until a log line or a save."""
+        progress, start = self.progress, time.perf_counter()
+        for step, unread, tokens in self._unread:
+            self._stop_if_diverged(loss := float(unread), step)
+            progress.target_tokens += tokens
+            progress.unlogged_tokens += tokens
+            progress.unlogged_loss += loss * tokens
+            progress.seconds += (now := time.perf_counter()) - start
+            start, self._status = now, f"loss {loss:.2f}, {self._speed()}"
+        self._unread.clear()
+
+    def _speed(self) -> str:
+        return f"{self.progress.target_tokens / self.progress.seconds:,.0f} tokens/s"
 
     def _stop_if_diverged(self, loss: float, step: int) -> None:
         if not loss < DIVERGED:
@@ -105,6 +117,7 @@ class Trainer:
             )
 
     def _log(self, scores: dict[str, float]) -> None:
+        self._read_losses()
         progress = self.progress
         entry = {
             "step": progress.step,
@@ -120,6 +133,7 @@ class Trainer:
 
     def _validate(self) -> None:
         """Scores the weights, and their recent average if that is asked for. Keeps the best."""
+        self._read_losses()
         progress, values = self.progress, self.team.values
         weights = to_numpy(values).copy()
         with np.errstate(all="ignore"):
@@ -146,11 +160,11 @@ class Trainer:
         self._log({"dev_bleu": bleu, "dev_loss": loss})
         note(
             f"step {progress.step} of {self.steps}, epoch {progress.step / len(self.batches):.1f}: "
-            f"dev BLEU {bleu:.1f}, dev loss {loss:.3f}, "
-            f"{progress.target_tokens / progress.seconds:,.0f} tokens/s"
+            f"dev BLEU {bleu:.1f}, dev loss {loss:.3f}, {self._speed()}"
         )
 
     def _save(self) -> None:
+        self._read_losses()
         arrays = {"values": to_numpy(self.team.values), "moments": to_numpy(self.team.moments)}
         if self.recent:
             arrays["recent"] = np.stack(self.recent)

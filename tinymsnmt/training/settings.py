@@ -1,10 +1,7 @@
 """Every setting of a training run, the presets, and the checks on them."""
 
-import difflib
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any
 
 from tinymsnmt.messages import InputError, check_number
@@ -52,7 +49,6 @@ class Settings:
 
 
 NAMES = [field.name for field in fields(Settings)]
-MAY_CHANGE = {"epochs", "steps", "patience", "validate_every", "save_every", "log_every", "beam"}
 PRESETS = ("tiny", "small", "paper")
 
 _EITHER = [("epochs", "steps"), ("batch_size", "batch_tokens")]
@@ -99,21 +95,6 @@ def _preset(name: str, sources: int) -> dict[str, Any]:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"cannot read --config {path}: {error}. Give a TOML file") from None
-
-
-def check_keys(options: Mapping[str, Any], known: list[str], where: str) -> None:
-    for key in options:
-        if key not in known:
-            close = difflib.get_close_matches(key, known, 1)
-            advice = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(known)}"
-            raise InputError(f"{where}: unknown setting {key}. {advice}")
 
 
 def overlay(*layers: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,13 +7,12 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def deferred_signals() -> Iterator[list[int]]:
-    """Gives a list that collects the signals. On leaving, the first has its usual effect."""
+def collected_signals() -> Iterator[list[int]]:
+    """Gives a list that collects the signals, in place of their usual effect."""
     received: list[int] = []
 
     def collect(number: int, _frame: object) -> None:
         if received and number == signal.SIGINT:  # a second Ctrl-C does not wait
-            received.clear()
             raise KeyboardInterrupt
         received.append(number)
 
@@ -24,6 +23,10 @@ def deferred_signals() -> Iterator[list[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def deliver(received: list[int]) -> None:
+    """Lets the first collected signal have its usual effect."""
     if received:
         signal.raise_signal(received[0])
         raise KeyboardInterrupt  # it was being ignored, but the run is unfinished all the same

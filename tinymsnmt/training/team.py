@@ -1,6 +1,5 @@
 """A training step on all cores: a worker on each, with its share of the batch."""
 
-import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -8,8 +7,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from tinymsnmt.backend.arrays import Scalar, namespace, scalar
 from tinymsnmt.backend.cpu import MAX_BLAS_THREADS, keep_freed_memory
-from tinymsnmt.models.decodable import Sources
+from tinymsnmt.models.decodable import Sources, Targets
 from tinymsnmt.nn import Dropout
 from tinymsnmt.nn.adam import clipping
 from tinymsnmt.nn.parameters import flatten
@@ -27,11 +27,16 @@ def plan(threads: int, batch_rows: int) -> tuple[int, int]:
     return workers, min(threads // workers, MAX_BLAS_THREADS)
 
 
-def split_batch(sources: Sources, targets: Sequence[Sequence[int]], parts: int) -> list[list[int]]:
+def split_batch(sources: Sources, targets: Targets, parts: int) -> list[tuple[Sources, Targets]]:
     """Deals the rows out, longest first and back and forth, so that the parts cost the same."""
-    rows = range(len(targets))
-    by_cost = sorted(rows, key=lambda i: -sum(len(side[i]) for side in (*sources, targets)))
-    return [by_cost[k :: 2 * parts] + by_cost[2 * parts - 1 - k :: 2 * parts] for k in range(parts)]
+    sides = [*sources, targets]
+    by_cost = sorted(range(len(targets)), key=lambda i: -sum(len(side[i]) for side in sides))
+    hands = [
+        by_cost[k :: 2 * parts] + by_cost[2 * parts - 1 - k :: 2 * parts] for k in range(parts)
+    ]
+    return [
+        ([[side[i] for i in own] for side in sources], [targets[i] for i in own]) for own in hands
+    ]
 
 
 class Team(ExitStack):
@@ -66,20 +71,23 @@ class Team(ExitStack):
         self.network = self._first.network
 
     def backpropagate(
-        self, sources: Sources, targets: Sequence[Sequence[int]], step: int
-    ) -> tuple[float, float]:
-        """Fills `gradient`. Returns the batch's loss per target token, and the gradient's norm."""
-        settings, dloss = self._settings, 1 / sum(map(len, targets))
+        self, sources: Sources, targets: Targets, step: int, tokens: int = 0, rank: int = 0
+    ) -> tuple[Scalar, Scalar]:
+        """Fills `gradient`. Returns the loss per target token, and the gradient's norm.
+
+        On a cluster, these rows are one rank's share of a batch that has `tokens` in all.
+        """
+        settings, dloss = self._settings, 1 / (tokens or sum(map(len, targets)))
         shares = []
-        for index, rows in enumerate(split_batch(sources, targets, self.size)):
+        for index, own in enumerate(split_batch(sources, targets, self.size), rank * self.size):
             seed = int(np.random.SeedSequence([settings.seed, step, index]).generate_state(1)[0])
-            own = [[side[i] for i in rows] for side in sources], [targets[i] for i in rows]
             drop = Dropout(settings.dropout, seed)
             shares.append([Share(*own, drop, settings.label_smoothing, dloss)])
         loss = sum(self._call("backpropagate", shares))
-        return loss, math.sqrt(sum(self._call("sum_gradients", [[]] * self.size)))
+        squares = sum(self._call("sum_gradients", [[]] * self.size))
+        return loss, scalar(namespace(squares).sqrt(squares))
 
-    def update(self, step: int, rate: float, norm: float) -> None:
+    def update(self, step: int, rate: float, norm: Scalar) -> None:
         """One step of Adam along `gradient`."""
         settings = self._settings
         betas, clip = (settings.adam_beta1, settings.adam_beta2), clipping(norm, settings.clip_norm)

@@ -1,12 +1,11 @@
 """One worker's part of a training step, in three phases that all workers take together."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tinymsnmt.backend.arrays import Array, blocks
-from tinymsnmt.models.decodable import Sources
+from tinymsnmt.backend.arrays import Array, Scalar, blocks, scalar
+from tinymsnmt.models.decodable import Sources, Targets
 from tinymsnmt.nn import Dropout
 from tinymsnmt.nn.adam import adam_step
 from tinymsnmt.nn.parameters import bind
@@ -17,7 +16,7 @@ class Share(NamedTuple):
     """A worker's rows of a batch."""
 
     sources: Sources
-    targets: Sequence[Sequence[int]]
+    targets: Targets
     drop: Dropout
     smoothing: float
     dloss: float  # 1 / the target tokens of the whole batch
@@ -36,7 +35,7 @@ class Worker:
         workers, size = len(memory) - 3, memory.shape[1]
         self._columns = memory[:, size * index // workers : size * (index + 1) // workers]
 
-    def backpropagate(self, share: Share) -> float:
+    def backpropagate(self, share: Share) -> Scalar:
         """Returns the share's part of the batch's mean loss."""
         self._grads.fill(0)
         if not share.targets:
@@ -44,9 +43,9 @@ class Worker:
         with np.errstate(all="ignore"):  # the trainer reports a divergence, with advice
             loss, backward = self.network(share.sources, share.targets, share.drop, share.smoothing)
             backward(share.dloss)
-        return float(loss) * share.dloss
+        return scalar(loss) * share.dloss
 
-    def sum_gradients(self) -> float:
+    def sum_gradients(self) -> Scalar:
         """Adds all gradients into the first worker's. Returns its columns' sum of squares."""
         total, *others = self._columns[3:]
         squares = 0.0
@@ -54,9 +53,9 @@ class Worker:
             for block in blocks(total):
                 for other in others:
                     total[block] += other[block]
-                squares += float(total[block] @ total[block])
+                squares += scalar(total[block] @ total[block])
         return squares
 
-    def update(self, step: int, rate: float, betas: tuple[float, float], clip: float) -> None:
+    def update(self, step: int, rate: float, betas: tuple[float, float], clip: Scalar) -> None:
         own = self._columns
         adam_step(own[0], own[3], own[1:3], step, rate, betas, clip)
