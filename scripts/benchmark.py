@@ -129,7 +129,7 @@ def race(
     jobs: list[tuple[Any, int]],
     unit: str,
 ) -> tuple[float, list[float], list[Any]]:
-    """Each job has a size; the first is a warm-up. Returns the ratio, our times and last results."""
+    """Each job has a size. The first warms up. Returns the ratio, our times and last results."""
     with ExitStack() as stack:
         contenders = [stack.enter_context(Contender(make, *arguments)) for make in makers.values()]
         rounds = [[c.submit(c.timed, job).result() for c in contenders] for job, _ in jobs][1:]
