@@ -1,6 +1,6 @@
 """Our speed beside eager PyTorch's, taking turns on the same batches.
 
-    python -m scripts.benchmark train data/train --source de fr [--method ...] [--preset paper]
+    python -m scripts.benchmark train data/train --source de fr [--arch ...] [--preset ...]
     python -m scripts.benchmark search data/test_2016_flickr runs/de
 
 Each contender lives in a process of its own, so that its memory can be told apart (on Linux).
@@ -25,6 +25,7 @@ from scripts.memory import peak_mib
 from tinymsnmt import Translator
 from tinymsnmt.backend.cpu import usable_cores
 from tinymsnmt.backend.device import array_library
+from tinymsnmt.models import transformer
 from tinymsnmt.models.decodable import Sources
 from tinymsnmt.storage.folder import load_system
 from tinymsnmt.storage.system import Blueprint
@@ -54,11 +55,12 @@ def our_training(blueprint: Blueprint, settings: Settings, threads: int, device:
 def torch_training(blueprint: Blueprint, settings: Settings, threads: int, device: str) -> Work:
     import torch
 
-    from scripts.torch_model import Model
+    from scripts import torch_model, torch_transformer
 
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
-    model = Model(blueprint.build(np.random.default_rng(settings.seed)), settings.dropout)
+    kind = torch_model.Model if settings.arch == "lstm" else torch_transformer.Model
+    model = kind(blueprint.build(np.random.default_rng(settings.seed)), settings.dropout)
     model.to(device)
     torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")  # TF32, as ours
     adam = torch.optim.Adam(model.parameters(), RATE, fused=True)
@@ -69,7 +71,7 @@ def torch_training(blueprint: Blueprint, settings: Settings, threads: int, devic
             (model.loss(sources, targets, settings.label_smoothing) / tokens(targets)).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), settings.clip_norm)
             adam.step()
-        model.bridge.bias[0].item()  # waits for a GPU
+        next(model.parameters()).sum().item()  # waits for a GPU
 
     return work
 
@@ -148,7 +150,14 @@ def tokens(sentences: Any) -> int:
 
 def product_flops(blueprint: Blueprint, batch: Batch) -> int:
     """In the products with weight matrices: 2 a weight and token forward, and 4 backward."""
-    (E, H, A, R), (sources, targets) = blueprint.sizes, batch
+    sources, targets = batch
+    if isinstance(blueprint.sizes, transformer.Sizes):
+        E, F, layers, _ = blueprint.sizes
+        block = layers * (6 * E * E + 2 * E * F)  # half of the cross-attention is on each side
+        return 6 * (
+            block * tokens(sources[0]) + (block + E * blueprint.vocab_size) * tokens(targets)
+        )
+    E, H, A, R = blueprint.sizes
     features = E + 2 * H * len(sources) + H
     source_weights = 2 * (E + H) * 4 * H + 2 * H * A
     target_weights = features * (4 * H + 2 * R) + len(sources) * H * A + R * blueprint.vocab_size
@@ -166,8 +175,13 @@ def best_flop_rate(threads: int) -> float:
 
 
 def benchmark_training(flags: argparse.Namespace) -> float:
-    options = {name: getattr(flags, name) for name in ("source", "target", "method", "preset")}
-    settings, languages = make_settings(options), [*flags.source, flags.target]
+    options = {
+        name: getattr(flags, name) for name in ("source", "target", "method", "preset", "arch")
+    }
+    settings, languages = (
+        make_settings(options | {"accumulate": 1, "clip_norm": 1}),
+        [*flags.source, flags.target],
+    )
     text = Text("the corpus", read_corpus(flags.corpus, languages).rows, languages)
     vocabularies = learn_vocabularies(text, settings, {}, None)
     examples, blueprint = Examples(text, vocabularies), vocabularies.blueprint()
@@ -225,6 +239,7 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     train.add_argument("--source", nargs="+", default=["de"])
     train.add_argument("--target", default="en")
     train.add_argument("--method", default="concat")
+    train.add_argument("--arch", default="lstm")
     train.add_argument("--preset", default="small")
     train.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     search.add_argument("model", type=Path)

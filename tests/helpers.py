@@ -7,9 +7,10 @@ import sys
 import numpy as np
 
 import tinymsnmt
+from tinymsnmt.models import SIZES
 from tinymsnmt.models.decodable import EOS
-from tinymsnmt.models.rnn import RNN, Sizes
 from tinymsnmt.nn.parameters import bind, flatten
+from tinymsnmt.storage.system import Blueprint
 from tinymsnmt.text.grammar import generate
 
 ROWS = generate(440)
@@ -44,9 +45,10 @@ def run(*arguments, **options):
     return subprocess.run(command, capture_output=True, timeout=120, check=False, **options)
 
 
-def random_model(encoders=1, vocab_size=9, seed=0, maxout_size=4):
+def random_model(encoders=1, vocab_size=9, seed=0, maxout_size=4, arch="lstm"):
     """A float64 model with no zero weights, and its flat gradient."""
-    model = RNN([vocab_size] * encoders, vocab_size, Sizes(4, 5, 3, maxout_size), None)
+    sizes = SIZES[arch](4, 5, 3, maxout_size) if arch == "lstm" else SIZES[arch](6, 5, 2, 2)
+    model = Blueprint([vocab_size] * encoders, vocab_size, sizes).build()
     values = np.random.default_rng(seed).normal(0, 0.6, len(flatten(model)))
     grads = np.zeros_like(values)
     bind(model, values, grads)

@@ -12,9 +12,9 @@ from collections import Counter
 import numpy as np
 
 CREATORS = "arange empty empty_like full ones zeros zeros_like"
-FUNCTIONS = "ascontiguousarray concatenate split"
-UFUNCS = "abs add divide exp log maximum multiply sqrt square subtract tanh"
-METHODS = "argmax argsort astype copy fill max reshape sum transpose"
+FUNCTIONS = "ascontiguousarray concatenate split triu"
+UFUNCS = "abs add cos divide exp log maximum multiply sin sqrt square subtract tanh"
+METHODS = "argmax argsort astype copy fill max reshape sum swapaxes transpose"
 BINARY = "add sub mul truediv matmul pow"
 COMPARISONS = "lt le gt ge eq ne"
 

@@ -1,6 +1,7 @@
 """Private, except for InputError. How the package speaks to its user."""
 
 import math
+import os
 import sys
 from numbers import Integral, Real
 
@@ -12,7 +13,10 @@ class InputError(ValueError):
 def note(text: str) -> None:
     """Writes a line to standard error, above any progress bar."""
     tqdm = sys.modules.get("tqdm")  # not imported here: `translate` starts faster without it
-    (tqdm.tqdm.write if tqdm else print)(text, file=sys.stderr)
+    try:
+        (tqdm.tqdm.write if tqdm else print)(text, file=sys.stderr)
+    except OSError:  # nobody is listening any more, which is no reason to stop
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 def one_line(error: Exception) -> str:
@@ -23,8 +27,10 @@ def check_number(
     name: str, value: object, least: float, below: float = math.inf, whole: bool = False
 ) -> None:
     """Raises InputError unless least <= value < below."""
+    if whole and isinstance(value, Integral) and int(value) >= 2**32:
+        below = min(below, 2**32)
     is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
     if not (is_number and least <= value < below):  # type: ignore[operator]
         kind = "a whole number" if whole else "a number"
-        bound = f" and below {below:g}" if below < math.inf else ""
+        bound = f" and below {below:.10g}" if below < math.inf else ""
         raise InputError(f"{name} must be {kind}, at least {least:g}{bound}, not {value!r}")

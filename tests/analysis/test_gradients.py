@@ -10,9 +10,12 @@ import pytest
 from tinymsnmt import check_gradients, nn
 from tinymsnmt.analysis import gradients
 from tinymsnmt.models.rnn import RNN, Bridge, Encoder, ReadOut
+from tinymsnmt.models.transformer import Block, Stack, Transformer
 from tinymsnmt.nn.attention import Attention, attend
 from tinymsnmt.nn.decoder import Decoder
 from tinymsnmt.nn.lstm import lstm_cell
+from tinymsnmt.nn.multihead import CrossAttention, SelfAttention, dot_attend
+from tinymsnmt.nn.residual import FeedForward, LayerNorm, Residual
 
 PLANTED = [  # the function, its check, right code, wrong code
     (nn.Embedding.__call__, "embedding", "dy * self._scale", "dy"),
@@ -30,8 +33,17 @@ PLANTED = [  # the function, its check, right code, wrong code
     (Encoder.__call__, "encoder", "(backward_drop(backward_lstm", "((backward_lstm"),
     (Bridge.__call__, "bridge", "1 - s * s", "1 - s"),
     (ReadOut.__call__, "read-out", "return backward_drop(", "return ("),
-    (RNN._encode, "model, 1 source", "dencoded[k], dfinal", "dencoded[k], 0.999 * dfinal"),
-    (RNN.__call__, "model, 1 source", "backward_drop(dy)", "dy"),
+    (RNN._encode, "lstm model, 1 source", "dencoded[k], dfinal", "dencoded[k], 0.999 * dfinal"),
+    (RNN.__call__, "lstm model, 1 source", "backward_drop(dy)", "dy"),
+    (LayerNorm.__call__, "layer norm", " - dunit @ mean", ""),
+    (FeedForward.__call__, "feed-forward", "(dy) * is_on", "(dy)"),
+    (Residual.__call__, "residual", "dy + backward_norm(dinner)", "backward_norm(dinner)"),
+    (dot_attend, "cross-attention", "join(dq) * scale", "join(dq)"),
+    (CrossAttention.__call__, "cross-attention", "unpad(dpairs)", "unpad(dpairs) / 2"),
+    (SelfAttention.__call__, "self-attention", "dx + dsource", "dx"),
+    (Block.__call__, "transformer, 2 sources", "backward_own(dx)", "dx"),
+    (Stack.__call__, "transformer, 1 source", "sum(uses[1:], uses[0])", "uses[0]"),
+    (Transformer.__call__, "transformer, 2 sources", "encoder(dsource)", "encoder(-dsource)"),
 ]  # fmt: skip
 
 
@@ -48,7 +60,7 @@ def test_gradcheck_passes_every_layer_and_model(cli):
     result = cli("gradcheck", "--device", "cpu")
     assert result.status == 0, result.lines
     assert len(result.lines) == 1 + len(gradients.cases(np))
-    assert all(float(line[26:39]) <= 1e-6 for line in result.lines[1:])
+    assert all(float(line[30:43]) <= 1e-6 for line in result.lines[1:])
 
 
 @pytest.mark.parametrize("planted", PLANTED, ids=lambda planted: planted[0].__qualname__)

@@ -55,9 +55,10 @@ def test_the_double_refuses_what_cupy_refuses(cupy, code):
         exec(code, {"cupy": cupy, "np": np, "x": cupy.ones(2)})
 
 
+@pytest.mark.parametrize("arch", ["lstm", "transformer"])
 @pytest.mark.parametrize("method", ["concat", "multi-encoder"])
-def test_training_on_the_double_equals_numpy(cupy, tmp_path, method):
-    options = {"method": method, "average_last": 2, "validate_every": 1, "steps": 2}
+def test_training_on_the_double_equals_numpy(cupy, tmp_path, method, arch):
+    options = {"method": method, "arch": arch, "average_last": 2, "validate_every": 1, "steps": 2}
     for device in ("cpu", "cuda"):
         quick_train(tmp_path / device, device=device, **options)
     options["steps"] = 3

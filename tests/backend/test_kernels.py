@@ -42,7 +42,7 @@ def kernels(cupy, monkeypatch):
 # 1. A training step makes one upload and never waits.
 
 
-def traffic_of_steps(folder, monkeypatch):
+def traffic_of_steps(folder, monkeypatch, sizes=SMALL):
     traffic, step = set(), Trainer._step
 
     def counted(self):
@@ -51,7 +51,7 @@ def traffic_of_steps(folder, monkeypatch):
         traffic.add((counts["uploads"], counts["waits"]))
 
     monkeypatch.setattr(Trainer, "_step", counted)
-    quick_train(folder, dev=TEST[:1], device="cuda", method="multi-encoder", steps=2, **SMALL)
+    quick_train(folder, dev=TEST[:1], device="cuda", method="multi-encoder", steps=2, **sizes)
     return traffic
 
 
@@ -59,6 +59,11 @@ def traffic_of_steps(folder, monkeypatch):
 def test_a_step_uploads_once_and_never_waits(double, request, tmp_path, monkeypatch):
     request.getfixturevalue(double)
     assert traffic_of_steps(tmp_path, monkeypatch) == {(1, 0)}
+
+
+def test_a_transformer_step_uploads_once_and_never_waits(cupy, tmp_path, monkeypatch):
+    sizes = {"arch": "transformer", "batch_size": 3}
+    assert traffic_of_steps(tmp_path, monkeypatch, sizes) == {(1, 0)}
 
 
 def test_a_planted_wait_is_counted(cupy, tmp_path, monkeypatch):

@@ -112,7 +112,9 @@ def test_a_mistake_is_named_before_any_output(cli, models, corpus, flags, messag
 
 def test_an_error_late_in_a_file_comes_first_and_harms_no_file(cli, models, corpus, tmp_path):
     de, out = tmp_path / f"{corpus.name}.de", tmp_path / "out"
-    assert "also the input" in cli("translate", models.de, "--input", corpus, "--output", de).err
+    for own in (de, de.with_suffix(".en")):
+        assert "input corpus" in cli("translate", models.de, "--input", corpus, "--output", own).err
+    assert "looks like en" in cli("translate", models.de, "--input", de.with_suffix(".en")).err
     de.write_bytes(de.read_bytes() + b"one more\n")
     out.write_text("earlier work")
     for output in ([], ["--output", out]):

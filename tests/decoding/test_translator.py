@@ -115,3 +115,11 @@ def test_a_missing_source_is_warned_of(models, capsys):
 def test_bad_rows_are_explained(models, rows, message):
     with pytest.raises(InputError, match=message):
         Translator.load(models.concat).translate(rows)
+
+
+def test_rescore_owns_up_to_what_it_cannot_score(models, capsys):
+    translator = Translator.load(models.de)
+    translator.rescore([{"de": "Uhr", "en": "🐌"}])
+    assert "unknown piece" in capsys.readouterr().err
+    with pytest.raises(InputError, match="over 2,000 pieces"):
+        translator.rescore([{"de": "Uhr", "en": "clock " * 5000}])

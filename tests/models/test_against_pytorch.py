@@ -8,12 +8,17 @@ from tinymsnmt.decoding.beam import beam_search
 from tinymsnmt.nn import Dropout
 
 torch_model = pytest.importorskip("scripts.torch_model", exc_type=ModuleNotFoundError)
+torch_transformer = pytest.importorskip("scripts.torch_transformer", exc_type=ModuleNotFoundError)
 
 
-@pytest.mark.parametrize(("encoders", "maxout_size"), [(1, 4), (2, 3), (3, 4)])
-def test_loss_and_gradients_agree(encoders, maxout_size):
-    ours, _ = random_model(encoders, maxout_size=maxout_size)
-    theirs, (sources, targets) = torch_model.Model(ours), random_batch(encoders)
+@pytest.mark.parametrize(
+    ("arch", "encoders", "maxout_size"),
+    [("lstm", 1, 4), ("lstm", 2, 3), ("lstm", 3, 4), ("transformer", 1, None)],
+)
+def test_loss_and_gradients_agree(arch, encoders, maxout_size):
+    ours, _ = random_model(encoders, maxout_size=maxout_size, arch=arch)
+    theirs = (torch_model if arch == "lstm" else torch_transformer).Model(ours)
+    sources, targets = random_batch(encoders)
     loss, backward = ours(sources, targets, Dropout(), 0.1)
     backward()
     their_loss = theirs.loss(sources, targets, 0.1)

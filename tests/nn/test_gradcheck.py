@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -68,9 +70,36 @@ def test_integer_arrays_need_no_gradient():
         (lambda x: x, X, r"\(output, backward\)"),
         (lambda x: (x, lambda dy: None), X, "0 gradients for 1"),
         (lambda x: (x, lambda dy: dy[0]), X, "shape"),
-        (lambda x: (x, lambda dy: dy), np.arange(3), "nothing to check"),
+        (lambda x: (x * 1.0, lambda dy: None), np.arange(3), "nothing to check"),
+        (lambda x: (x.argmax(0), lambda dy: dy), X, "no floating-point"),
+        (lambda x: (x, lambda: x), X, "backward must take"),
     ],
 )
 def test_a_function_that_breaks_the_convention_is_told_how(function, argument, message):
     with pytest.raises(InputError, match=message):
         check_gradients(function, argument)
+
+
+def test_parameters_are_never_skipped_silently():
+    class Plain:  # not a Layer
+        __init__, __call__ = Noisy.__init__, Noisy.__call__
+
+    wrong = Noisy(gain=7)
+    assert not check_gradients(partial(wrong), X).ok
+    assert not check_gradients(Plain(gain=7), X).ok
+    assert check_gradients(lambda layer, x: layer(x), wrong, X).errors["layer.w"] > 1
+    with pytest.raises(InputError, match="Pass the layer itself"):
+        check_gradients(lambda x: wrong(x), X)
+
+
+def test_constants_containers_and_sharp_curves_are_no_obstacle():
+    def masked(weights, mask, factor):
+        def backward(dy):
+            return {"x": dy * factor * np.isfinite(mask)}, None, (dy * weights["x"]).sum()
+
+        return (weights["x"] * factor + mask, X.argmax(0)), backward
+
+    report = check_gradients(masked, {"x": X}, np.array([0, 0, 0, -np.inf]), 2.0)
+    assert (report.ok, list(report.errors)) == (True, ["weights[x]"])
+    assert check_gradients(lambda x: ((x, 2 * x), lambda both: both[0] + 2 * both[1]), X).ok
+    assert check_gradients(lambda p: (np.log(p), lambda dy: dy / p), np.array([0.001, 0.2])).ok

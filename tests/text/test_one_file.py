@@ -39,6 +39,7 @@ def tmx(*units, head=""):
     [
         *(("t.tsv", f"{de}\ten\nEin Hund\tA dog\nGrün\tGreen") for de in ["DE", " de ", "de_DE"]),
         ("t.TSV", "My corpus\n\nid\ten-US\tde-DE\n1\tA dog\tEin Hund\n\n\t\t\n2\tGreen\tGrün\n"),
+        ("t.tab", "de\ten\nEin Hund\tA dog\nGrün\tGreen"),
         ("t.tsv", '"de"\t"en"\n"Ein Hund"\t"A dog"\n"Grün"\t"Green"\n'),
         (
             "t.tsv.gz",
@@ -64,6 +65,8 @@ def test_any_text_survives_every_format(read, seed):
     csv.writer(table := io.StringIO(), delimiter=rng.choice(",;")).writerows([["de", "en"], *rows])
     assert read("t.csv", table.getvalue()) == rows
     assert read("t.tsv", "\n".join(map("\t".join, [["de", "en"], *rows]))) == rows
+    csv.writer(table := io.StringIO(), "excel-tab").writerows([["de", "en"], *rows])
+    assert read("t.tsv", table.getvalue()) == rows
     assert read("t.jsonl", "\n".join(map(json.dumps, records))) == rows
     assert read("t.tmx", tmx(*({k: escape(v) for k, v in r.items()} for r in records))) == rows
     assert list(read_corpus(iter(records), ["de", "en"]).rows) == rows
@@ -148,3 +151,17 @@ def test_bad_files_are_refused_with_the_place(read, case):
     name, content, message = BAD[case]
     with pytest.raises(InputError, match=f"{name}.*{message}"):
         read(name, content)
+
+
+def test_columns_and_delimiters_are_never_guessed_wrongly(read):
+    columns = {"columns": ["de", "en"]}
+    assert read("t.tsv", "en\tde\nA dog\tEin Hund\nGreen\tGrün", **columns) == CLEAN
+    assert read("t.csv", "Ja, gut;Yes\nNein;No", **columns) == [["Ja, gut", "Yes"], ["Nein", "No"]]
+    with pytest.raises(InputError, match="both ',' and ';'"):
+        read("t.csv", "Ja, gut;Yes", **columns)
+    with pytest.raises(InputError, match="no header"):
+        read("t.tsv", "Guten Tag\tHello\nJa\tYes\nNein\tNo", None)
+
+
+def test_a_coded_line_break_in_tmx_parts_words(read):
+    assert read("t.tmx", tmx({"de": "Ein<ph>&lt;br/&gt;</ph>Hund", "en": "A dog"})) == CLEAN[:1]

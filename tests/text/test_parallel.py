@@ -131,12 +131,12 @@ Zeilen</description>
 oder?</seg><seg id="3"/>
 </doc></srcset></mteval>
 """
-    wmt = '<refset>\n<p>\n<seg id="1">R&D</seg>\n<SEG>b</SEG>\n<seg id="3">c</seg>\n</p></refset>'
+    wmt = '\n<refset>\n<p>\n<seg id="1">R&D</seg>\n<SEG>b</SEG>\n<seg id="3">c</seg>\n</p></refset>'
     assert read(iwslt, wmt) == [["F&E & mehr &notiz", "R&D"], ["1 < 2, oder?", "b"], ["", "c"]]
 
 
 def test_talk_files_give_the_sentences_alone(read):
-    about = "<url>x</url>\n<keywords>a, b</keywords>\n<title>Titel</title>\n"
+    about = "<url>x</url>\n<description>a\nb</description>\n<title>Titel</title>\n<transcript>\n"
     de = about + DE.replace("Gut", '<reviewer href="y">R</reviewer>\n' + about + "Gut")
     assert read(de, f'<doc docid="1">\n{about}{EN}</doc>\n') == CLEAN
 
@@ -161,7 +161,7 @@ def test_named_files_and_what_can_go_wrong(tmp_path):
         ([f"de={de}", f"de={en}"], "twice"),
         ([f"de={de}", f"en={tmp_path}"], "cannot read"),
         ([de, en], "de=a.txt"),
-        (en, "prefix"),
+        (en, "not a prefix"),
         (tmp_path / "c", r"c\.de"),
         ([], "empty"),
         (3, "a corpus is"),
@@ -175,3 +175,10 @@ def test_a_prefix_knows_its_languages(tmp_path):
         (tmp_path / name).write_text(name)
     corpus = read_corpus(tmp_path / "t", None)
     assert (corpus.languages, list(corpus.rows)) == (["de", "pt-BR"], [["t.de", "t.pt-BR.txt"]])
+
+
+def test_documents_in_another_order_are_refused(read):
+    a, b = (f'<doc docid="{name}">\n<seg id="1">{name}</seg>\n</doc>\n' for name in "ab")
+    assert read(f"<srcset>\n{a}{b}", f"<refset>\n{a}{b}") == [["a", "a"], ["b", "b"]]
+    with pytest.raises(InputError, match="different documents: a, b"):
+        read(f"<srcset>\n{a}{b}", f"<refset>\n{b}{a}")

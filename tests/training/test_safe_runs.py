@@ -104,6 +104,7 @@ def test_a_finished_run_stays_as_it_is_unless_given_more_steps(tmp_path):
     ("change", "message"),
     [
         ({"hidden_size": 8}, "hidden_size. was 64 and is now 8"),
+        ({"arch": "transformer"}, "was lstm and is now transformer"),
         ({"source": ["fr", "de"]}, "--source"),
         ({"train": TRAIN[1:101]}, "de text of --train"),
         ({"dev": [DEV[0] | {"fr": "Non."}, *DEV[1:4]]}, "differs: the fr text of --dev\\."),

@@ -1,11 +1,13 @@
 import json
+import subprocess
 from itertools import pairwise
 
 import numpy as np
 import pytest
 
-from tests.helpers import DEV, TRAIN, quick_train, read_log
+from tests.helpers import COMMAND, DEV, TRAIN, quick_train, read_log
 from tinymsnmt import InputError, Translator
+from tinymsnmt.nn.adam import inverse_sqrt_schedule
 from tinymsnmt.nn.parameters import flatten
 from tinymsnmt.storage.folder import load_arrays, load_system, load_vocabularies
 from tinymsnmt.training import data
@@ -19,7 +21,7 @@ def script_dev_scores(monkeypatch, scores):
 
     def fake(self):
         seen.append(flatten(self._system.network))
-        return next(scores)
+        return dict(zip(["dev_bleu", "dev_loss"], next(scores), strict=True)) | {"dev_accuracy": 0}
 
     monkeypatch.setattr(DevSet, "scores", fake)
     return seen
@@ -112,7 +114,7 @@ def test_the_paper_preset_follows_the_number_of_sources():
         ("--batch-size 1 --batch-tokens 9", "either"),
         ("--source de EN", "target"),
         ("--source de de", "twice"),
-        ("--source de,fr", "like: de fr"),
+        ("--source de,fr", "Write de fr"),
         ("--source cs", "train.cs"),
         ("--dev nowhere", "nowhere"),
         ("--vocab-size 10", "smallest size that works"),
@@ -138,6 +140,9 @@ def test_a_mistake_is_named_and_leaves_nothing_behind(cli, train_command, tmp_pa
         ("method = 'sum'", "concat or multi-encoder"),
         ("encoding = 3", "--encoding"),
         ("columns = 3", "--columns"),
+        ("heads = 2", "--arch lstm has no heads"),
+        ("arch = 'transformer'\nheads = 5", "multiple of heads"),
+        ("steps = 99999999999999999999", "below"),
         ("steps = ", "cannot read"),
     ],
 )
@@ -153,9 +158,53 @@ def test_mistakes_in_the_python_call_are_named(tmp_path):
         quick_train(tmp_path, epoch=1)
     with pytest.raises(InputError, match="--dev is missing"):
         quick_train(tmp_path, dev=None)
-    with pytest.raises(InputError, match="no row with text"):
-        quick_train(tmp_path, [TRAIN[0] | {"fr": " "}])
+    with pytest.raises(InputError, match="no row is left"):
+        quick_train(tmp_path, [TRAIN[0] | {"fr": " "}, TRAIN[1] | {"de": ""}])
 
 
 def test_bleu_splits_text_that_has_no_spaces():
     assert bleu(["一只狗在草地上跑"], ["一只狗在草地上走"], "zh-CN") > 70
+
+
+def test_borrowed_target_pieces_must_fit(models, tmp_path, capsys):
+    with pytest.raises(InputError, match="writes en, not fr"):
+        quick_train(tmp_path, source="de", target="fr", target_subwords=models.de)
+    quick_train(tmp_path, [TRAIN[0] | {"en": "The café"}], steps=1, target_subwords=models.de)
+    assert "cannot write them: é" in capsys.readouterr().err
+
+
+def test_accumulating_two_batches_equals_one_of_twice_the_size(tmp_path):
+    options = {"arch": "transformer", "dropout": 0, "log_every": 1}
+    whole = read_log(quick_train(tmp_path / "a", batch_size=20, **options))
+    parts = read_log(quick_train(tmp_path / "b", batch_size=10, accumulate=2, **options))
+    assert [entry["loss"] for entry in parts] == pytest.approx([e["loss"] for e in whole], rel=1e-4)
+
+
+def test_the_transformers_paper_recipe_runs_and_stops_by_accuracy(tmp_path, monkeypatch, capsys):
+    script_dev_scores(monkeypatch, [(bleu, 1) for bleu in range(9)])  # accuracy never rises
+    sizes = {"embedding_size": 16, "feedforward_size": 8, "layers": 1}
+    rows = [*TRAIN[:20], TRAIN[0] | {"de": "Uhr " * 80}, TRAIN[0] | {"de": "Uhr " * 81}]
+    folder = quick_train(tmp_path, rows, arch="transformer", preset="paper", epochs=9, **sizes)
+    assert len(read_log(folder)) == 3
+    assert "21 kept" in capsys.readouterr().err
+    settings = make_settings(
+        {"source": "de", "target": "en", "arch": "transformer", "preset": "paper"}
+    )
+    for step in (1, 8000, 50_000):
+        rate = settings.learning_rate * inverse_sqrt_schedule(step, settings.warmup_steps)
+        assert rate == pytest.approx(2 / 512**0.5 * min(step**-0.5, step / 8000**1.5))
+
+
+def test_dev_scores_are_those_of_the_saved_model(models):
+    last, translator = read_log(models.concat)[-1], Translator.load(models.concat)
+    tokens = sum(len(translator._first.target.encode(row["en"])) + 1 for row in DEV)
+    assert last["dev_loss"] == pytest.approx(-sum(translator.rescore(DEV)) / tokens, rel=1e-4)
+    assert last["dev_bleu"] == bleu(translator.translate(DEV, beam=1), [r["en"] for r in DEV], "en")
+    assert np.exp(-last["dev_loss"]) < last["dev_accuracy"] <= 1
+
+
+def test_training_goes_on_when_nobody_reads_its_notes(train_command, tmp_path):
+    command = [*COMMAND, *map(str, train_command), "--steps", "2", "--threads", "1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        process.stderr.close()
+    assert (process.returncode, read_log(tmp_path / "run")[-1]["step"]) == (0, 2)

@@ -7,11 +7,14 @@ import numpy as np
 
 from tinymsnmt import nn
 from tinymsnmt.backend.arrays import Array
+from tinymsnmt.models import transformer
 from tinymsnmt.models.rnn import RNN, Bridge, Encoder, ReadOut, Sizes
 from tinymsnmt.nn.attention import Attention
 from tinymsnmt.nn.decoder import Decoder
 from tinymsnmt.nn.lstm import lstm_cell
-from tinymsnmt.nn.parameters import Backward
+from tinymsnmt.nn.multihead import CrossAttention, SelfAttention, future_mask, padding_mask
+from tinymsnmt.nn.parameters import Backward, Rng
+from tinymsnmt.nn.residual import FeedForward, LayerNorm, Residual
 
 # Ragged, with one-token sentences and repeated tokens, and each longest in another row.
 _SOURCES = [[[3, 4, 3, 2], [2], [4, 2]], [[4, 2], [3, 3, 2], [2]], [[2], [3, 2], [4, 0, 2]]]
@@ -35,6 +38,48 @@ class _TwoReads(nn.Layer):
             return backward_attention(), ds1, ds2
 
         return (context1, context2), backward
+
+
+class _WithMask(nn.Layer):
+    """A mask is a constant, not an input with a gradient."""
+
+    def __init__(self, layer: Any, mask: Array) -> None:
+        self.layer, self.mask = layer, mask
+
+    def __call__(self, x: Array, *others: Any) -> tuple[Array, Backward]:
+        return self.layer(x, *others, self.mask)
+
+
+def _transformer_cases(
+    normal: Callable[..., Array], rng: Rng, first: nn.Packing, second: nn.Packing, drop: nn.Dropout
+) -> dict[str, Any]:
+    V, E, heads = 5, 4, 2
+    x, source = normal(7, E), normal(6, E)
+    deep, shallow = transformer.Sizes(E, 3, 2, heads), transformer.Sizes(E, 3, 1, heads)
+    cross = _WithMask(CrossAttention(E, heads, rng), padding_mask(source, second))
+    return {
+        "layer norm": (LayerNorm(E), x),
+        "feed-forward": (FeedForward(E, 3, rng), x),
+        "residual": (Residual(FeedForward(E, 3, rng), E), x, drop),
+        "cross-attention": (cross, x, first, source, second),
+        "self-attention": (
+            _WithMask(SelfAttention(E, heads, rng), future_mask(x, first)),
+            x,
+            first,
+        ),
+        **{
+            f"transformer, {n} source{'s' * (n > 1)}": (
+                *(
+                    transformer.Transformer([V] * n, V, sizes, rng),
+                    _SOURCES[:n],
+                    _TARGETS,
+                    drop,
+                    0.1,
+                ),
+            )
+            for n, sizes in ((1, deep), (2, shallow), (3, shallow))
+        },
+    }
 
 
 def cases(xp: Any) -> dict[str, tuple[Callable[..., Any], *tuple[Any, ...]]]:
@@ -69,10 +114,11 @@ def cases(xp: Any) -> dict[str, tuple[Callable[..., Any], *tuple[Any, ...]]]:
             *(normal(6, E), normal(3, H), encoded, target, [first, second]),
         ),
         "read-out": (ReadOut(4, E, V, rng), normal(5, 4), drop),
-        "model, 1 source": (RNN([V], V, tied, rng), _SOURCES[:1], _TARGETS, drop, 0.1),
-        "model, 2 sources": (RNN([V] * 2, V, untied, rng), _SOURCES[:2], _TARGETS, drop, 0.1),
-        "model, 3 sources": (RNN([V] * 3, V, tied, rng), _SOURCES, _TARGETS, drop, 0.1),
+        "lstm model, 1 source": (RNN([V], V, tied, rng), _SOURCES[:1], _TARGETS, drop, 0.1),
+        "lstm model, 2 sources": (RNN([V] * 2, V, untied, rng), _SOURCES[:2], _TARGETS, drop, 0.1),
+        "lstm model, 3 sources": (RNN([V] * 3, V, tied, rng), _SOURCES, _TARGETS, drop, 0.1),
     }
+    table |= _transformer_cases(normal, rng, first, second, drop)
     for function, *_ in table.values():
         if isinstance(function, nn.Layer):
             for parameter in function.parameters().values():

@@ -7,8 +7,8 @@ from typing import Any
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.storage.files import replacing
 from tinymsnmt.text.align import align as align_corpora
-from tinymsnmt.text.corpus import NAMED_FILE, read_corpus
-from tinymsnmt.text.languages import check_names, matches
+from tinymsnmt.text.corpus import read_corpus, split_corpora
+from tinymsnmt.text.languages import check_names
 from tinymsnmt.text.spool import Spool
 
 
@@ -30,13 +30,16 @@ def align(
     corpora: list[str], pivot: str, out: str, keep_incomplete: bool = False, **reading: Any
 ) -> None:
     check_names("--pivot", [pivot])
-    groups = _group(corpora, pivot)
+    groups = split_corpora(corpora, pivot)
+    if len(groups) < 2:
+        raise InputError("give at least two corpora to align")
     opened = [read_corpus(group, None, **reading) for group in groups]
     languages, rows, counts = align_corpora(opened, pivot, keep_incomplete)
-    for group, count in zip(groups, counts, strict=True):
+    for group, corpus, count in zip(groups, opened, counts, strict=True):
         note(
-            f"{' '.join(group)}: {count.rows:,} rows, of which {count.empty:,} have an empty cell "
-            f"and {count.repeated:,} repeat an earlier {pivot} sentence"
+            f"{' '.join(group)} ({', '.join(corpus.languages)}): {count.rows:,} rows, of which "
+            f"{count.empty:,} have an empty cell and {count.repeated:,} repeat "
+            f"an earlier {pivot} sentence"
         )
     if not rows:
         raise InputError(f"no {pivot} sentence is in every corpus. Check --pivot and the files")
@@ -51,17 +54,3 @@ def align(
                 file.writelines(row[column] + "\n" for row in rows)
     incomplete = f" ({sum(not all(row) for row in rows):,} incomplete)" * keep_incomplete
     note(f"kept {len(rows):,} rows{incomplete} in {', '.join(map(str, paths))}")
-
-
-def _group(words: list[str], pivot: str) -> list[list[str]]:
-    """Splits the arguments into corpora: one word each, or two named files."""
-    groups, rest = [], list(words)
-    while rest:
-        size = 2 if NAMED_FILE.fullmatch(rest[0]) and not Path(rest[0]).exists() else 1
-        group, rest = rest[:size], rest[size:]
-        if size == 2 and not matches(pivot, [word.partition("=")[0] for word in group]):
-            raise InputError(f"{' '.join(group)}: name files in pairs, like de=a.txt {pivot}=b.txt")
-        groups.append(group)
-    if len(groups) < 2:
-        raise InputError("give at least two corpora to align")
-    return groups

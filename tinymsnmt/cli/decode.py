@@ -31,7 +31,7 @@ def translate(
     if flags.get("nbest", 1) > 1 and not json:
         note("only --json lists the --nbest translations; this prints the best of each")
     if input and input != ["-"]:
-        corpus = read_corpus(input, translator.source, encoding, columns)
+        corpus = read_corpus(input, translator.source, encoding, columns, translator._optional)
     else:
         corpus = read_standard_input(translator.source, encoding, columns)
     with _open_output(output, corpus) as file:
@@ -51,7 +51,9 @@ def rescore(
 ) -> None:
     translator = _load(models, flags)
     translator.rescore([], **flags)
-    corpus = read_corpus(input, [*translator.source, translator.target], encoding, columns)
+    corpus = read_corpus(
+        input, [*translator.source, translator.target], encoding, columns, translator._optional
+    )
     for rows in _rows(corpus, translator, flags):
         for score in translator.rescore(rows, **flags):
             print(f"{score:.6f}")
@@ -75,12 +77,12 @@ def _rows(
 @contextmanager
 def _open_output(output: str | None, corpus: Corpus) -> Iterator[TextIO]:
     """A file that is already there is replaced only by a complete result."""
-    if output in (None, "-", "/dev/stdout"):
+    if output in (None, "-", "/dev/stdout", "/dev/fd/1"):
         yield sys.stdout
         return
     path = Path(str(output))
     if path.is_file() and any(path.samefile(source) for source in corpus.paths):
-        raise InputError(f"--output {path} is also the input. Choose another file")
+        raise InputError(f"--output {path} is a file of the input corpus. Choose another file")
     if path.exists() and not path.is_file():  # a pipe or a device
         with open(path, "w", encoding="utf-8") as file:
             yield file

@@ -67,11 +67,11 @@ def gradcheck(device: str = "auto") -> int:
     from tinymsnmt.backend.device import array_library
 
     checks, failures = cases(array_library(device)), 0
-    print(f"{'float64':20}{'arrays':>6}{'worst error':>13}  result  worst array")
+    print(f"{'float64':24}{'arrays':>6}{'worst error':>13}  result  worst array")
     for name, arguments in checks.items():
         report = tinymsnmt.check_gradients(*arguments)
         worst, error = max(report.errors.items(), key=lambda item: (item[1] != item[1], item[1]))
         result = "ok" if report.ok else "WRONG"
-        print(f"{name:20}{len(report.errors):6}{error:13.1e}  {result:6}  {worst}", flush=True)
+        print(f"{name:24}{len(report.errors):6}{error:13.1e}  {result:6}  {worst}", flush=True)
         failures += not report.ok
     return 1 if failures else 0

@@ -59,15 +59,15 @@ def _add_hardware(parser: Any) -> None:
 
 def _add_train(parser: Any) -> None:
     add = parser.add_argument_group("needed, here or in --config").add_argument
-    add("--train", nargs="+", metavar="CORPUS")
+    add("--train", nargs="+", metavar="CORPUS", help="with --method pooled, one or several")
     add("--dev", nargs="+", metavar="CORPUS", help="held-out rows, to choose the best model")
     add("--source", nargs="+", metavar="LANG")
     add("--target", metavar="LANG")
     add("--out", metavar="DIR", help="the model folder")
 
     add = parser.add_argument_group("settings; the preset gives the defaults").add_argument
-    add("--method", choices=["concat", "multi-encoder"], help="default: concat")
-    add("--arch", choices=["lstm"])
+    add("--method", choices=["concat", "multi-encoder", "pooled"], help="default: concat")
+    add("--arch", choices=["lstm", "transformer"], help="default: lstm")
     add("--preset", choices=["tiny", "small", "paper"], help="default: small")
     for name, meaning in {
         "--epochs": "passes over the corpus, or:",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,22 +11,23 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from tinymsnmt.backend.arrays import Array, namespace
+from tinymsnmt.backend.arrays import Array
 from tinymsnmt.backend.cpu import MAX_BLAS_THREADS, keep_freed_memory, usable_cores
 from tinymsnmt.backend.device import array_library
 from tinymsnmt.decoding.beam import beam_search
 from tinymsnmt.decoding.forced import Walk, force
+from tinymsnmt.decoding.members import choose_sources, languages_of, load_systems, members_for
 from tinymsnmt.messages import InputError, check_number, note
-from tinymsnmt.models.decodable import EOS, Decodable, Sources
+from tinymsnmt.models.decodable import EOS, UNK, Decodable, Sources
 from tinymsnmt.multisource.ensemble import AVERAGES, Ensemble
-from tinymsnmt.storage.folder import load_system
 from tinymsnmt.storage.system import System
 from tinymsnmt.text.corpus import PathLike, Row
-from tinymsnmt.text.languages import canonical, check_names, find_language
+from tinymsnmt.text.languages import canonical, find_languages
 from tinymsnmt.text.normalize import normalize
 
 _Result = TypeVar("_Result")
 BATCH_SIZE = 64
+MAX_TARGET = 2000  # pieces, to rescore
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Attention:
 
 
 class _Encoded(NamedTuple):
-    pieces: list[list[list[int]]]  # [model][language]
+    pieces: list[list[list[int]]]  # [member][language]
     longest: int  # single source
 
 
@@ -68,15 +69,19 @@ class Translator:
         _weights: Sequence[float] | None = None,
         _threads: int = 1,
     ) -> None:
-        self._members = [system.vocabularies for system in _systems]
-        networks = [system.network for system in _systems]
-        self._model: Decodable = networks[0]
-        if len(networks) > 1:
-            self._model = Ensemble(networks, _weights or [1] * len(networks), _average)
-        self._threads = _threads if namespace(networks[0].embedding.table.value) is np else 1
-        self._has_warned_of_cut = False
-        self.source: list[str] = list(_source or _languages_of(_systems))
-        self.target: str = self._members[0].config["target"]
+        self.source: list[str] = list(_source or languages_of(_systems))
+        self.target: str = _systems[0].vocabularies.config["target"]
+        self._members, self._first = members_for(_systems, self.source), _systems[0].vocabularies
+        self._model: Decodable = self._members[0].network
+        if len(self._members) > 1:
+            models = [member.model for member in self._members]
+            shares = [(_weights[m] if _weights else 1) / models.count(m) for m in models]
+            self._model = Ensemble([member.network for member in self._members], shares, _average)
+        # A pooled model takes whichever of its languages a row has, unless they were named.
+        needed = _source or languages_of([s for s in _systems if not s.vocabularies.is_pooled])
+        self._optional = [name for name in self.source if name not in needed]
+        self._threads = int(_threads) if _systems[0].network.xp is np else 1
+        self._warnings: set[str] = set()
 
     @classmethod
     def load(
@@ -106,16 +111,9 @@ class Translator:
                 raise InputError(f"--weights needs {len(folders)} numbers, one a model, not all 0")
         if threads is not None:
             check_number("--threads", threads, 1, whole=True)
-        xp = array_library(device)
-        systems = [load_system(folder, xp) for folder in folders]
-        for folder, system in zip(folders[1:], systems[1:], strict=True):
-            if system.vocabularies.target.pieces() != systems[0].vocabularies.target.pieces():
-                raise InputError(
-                    f"{folders[0]} and {folder} have different target pieces, so they cannot be an "
-                    f"ensemble. Train the second with --target-subwords {folders[0]}"
-                )
+        systems = load_systems(folders, array_library(device))
         if source is not None:
-            source = _choose_sources(check_names("--source", source), folders, systems)
+            source = choose_sources(source, folders, systems)
         keep_freed_memory()
         return cls(systems, source, average, weights, threads or usable_cores())
 
@@ -141,8 +139,8 @@ class Translator:
         batch_size: int = BATCH_SIZE,
     ) -> list[list[Hypothesis]]:
         """The `nbest` best translations of each row, the best first."""
-        encoded = self._encode(self._sentences(rows, self.source))
-        decode = self._members[0].target.decode
+        encoded = self._encode(rows)
+        decode = self._first.target.decode
         return [
             [Hypothesis(decode(pieces), score) for score, pieces in hypotheses[:nbest]]
             for hypotheses in self._search(encoded, nbest, beam, length_penalty, batch_size)
@@ -150,18 +148,26 @@ class Translator:
 
     def rescore(self, rows: Iterable[Row], *, batch_size: int = BATCH_SIZE) -> list[float]:
         """The total log-probability of each row's target sentence, end of sentence included."""
-        sentences = self._sentences(rows, [*self.source, self.target])
-        targets = [[*self._members[0].target.encode(row.pop()), EOS] for row in sentences]
-        walks = self._force(self._encode(sentences), targets, batch_size)
+        rows = list(rows) if isinstance(rows, Iterator) else rows
+        encoded, targets = self._encode(rows), []
+        for (text,) in self._sentences(rows, [self.target]):
+            targets.append([*self._first.target.encode(text), EOS])
+            if len(targets[-1]) > MAX_TARGET:  # a cut target's score would be wrong
+                raise InputError(
+                    f"a target has over {MAX_TARGET:,} pieces: {text[:40]}... Split it"
+                )
+            if UNK in targets[-1]:
+                self._warn("characters that training never saw are scored as one unknown piece")
+        walks = self._force(encoded, targets, batch_size)
         return [walk.log_probability for walk in walks]
 
     def attention(
         self, rows: Iterable[Row | str], *, beam: int | None = None, batch_size: int = BATCH_SIZE
     ) -> list[Attention]:
         """Translates each row, and gives the attention weights for each of its sources."""
-        encoded = self._encode(self._sentences(rows, self.source))
+        encoded = self._encode(rows)
         targets = [found[0][1] for found in self._search(encoded, 1, beam, 1.0, batch_size)]
-        walks, subwords = self._force(encoded, targets, batch_size), self._members[0].target
+        walks, subwords = self._force(encoded, targets, batch_size), self._first.target
         return [
             Attention(subwords.decode(target), subwords.pieces(target), self._by_source(row, walk))
             for row, target, walk in zip(encoded, targets, walks, strict=True)
@@ -170,8 +176,8 @@ class Translator:
     def _by_source(self, row: _Encoded, walk: Walk) -> list[SourceAttention]:
         """Cuts each encoder's weights where its languages meet. The last one gets EOS."""
         sources, encoders = [], iter(walk.attention)
-        for model, member in enumerate(self._members):
-            ids_of = dict(zip(member.languages, row.pieces[model], strict=True))
+        for (model, member, _), own_pieces in zip(self._members, row.pieces, strict=True):
+            ids_of = dict(zip(member.languages, own_pieces, strict=True))
             for languages in member.encoder_languages:
                 weights = next(encoders)
                 for language in languages:
@@ -191,39 +197,41 @@ class Translator:
                 row = {languages[0]: row}
             if not isinstance(row, Mapping):
                 raise InputError(f"row {number} must be like {example}")
-            keys = [find_language(name, map(str, row), f"row {number}") for name in languages]
-            if not all(isinstance(row[key], str | None) for key in keys):
+            keys = find_languages(languages, map(str, row), f"row {number}", self._optional)
+            cells = [row[keys[name]] if name in keys else None for name in languages]
+            if not all(isinstance(cell, str | None) for cell in cells):
                 raise InputError(f"row {number}: each sentence must be a string or None")
-            sentences.append([normalize(row[key] or "") for key in keys])
+            sentences.append([normalize(cell or "") for cell in cells])
         return sentences
 
-    def _encode(self, sentences: list[list[str]]) -> list[_Encoded]:
+    def _encode(self, rows: Iterable[Row | str]) -> list[_Encoded]:
         encoded = []
-        for row in sentences:
+        for row in self._sentences(rows, self.source):
             text_of = dict(zip(map(canonical, self.source), row, strict=True))
             pieces = [
                 [
-                    self._cut(member.of[name].encode(text_of.get(canonical(name), "")), member.cut)
-                    for name in member.languages
+                    self._cut(own.of[name].encode(text_of.get(canonical(name), "")), own.cut)
+                    for name in own.languages
                 ]
-                for member in self._members
+                for _, own, _ in self._members
             ]
             encoded.append(_Encoded(pieces, max(len(ids) for own in pieces for ids in own)))
         return encoded
 
     def _cut(self, ids: list[int], limit: int) -> list[int]:
-        if len(ids) > limit and not self._has_warned_of_cut:
-            self._has_warned_of_cut = True
-            note(
-                f"warning: a sentence has {len(ids):,} pieces. It is cut at the limit of {limit}, "
-                "as is any other long one. Split such lines into sentences"
-            )
+        if len(ids) > limit:
+            self._warn(f"long sources are cut at the limit of {limit} pieces. Split them")
         return ids[:limit]
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            note(f"warning: {text}")
 
     def _search(
         self, rows: list[_Encoded], nbest: int, beam: int | None, penalty: float, batch_size: int
     ) -> list[list[tuple[float, list[int]]]]:
-        width = self._members[0].config["beam"] if beam is None else beam
+        width = self._first.config["beam"] if beam is None else beam
         check_number("--beam", width, 1, whole=True)
         check_number("--nbest", nbest, 1, whole=True)
         check_number("--length-penalty", penalty, 0, 10)
@@ -238,7 +246,9 @@ class Translator:
         found = iter(self._in_batches(search, texts, batch_size))
         return [next(found) if row.longest else [(0.0, [EOS])] for row in rows]
 
-    def _force(self, rows: list[_Encoded], targets: list[list[int]], batch_size: int) -> list[Walk]:
+    def _force(
+        self, rows: list[_Encoded], targets: list[list[int]], batch_size: int = BATCH_SIZE
+    ) -> list[Walk]:
         def walk(sources: Sources, batch: list[int]) -> list[Walk]:
             return force(self._model, sources, [targets[i] for i in batch])
 
@@ -254,8 +264,8 @@ class Translator:
 
         def run(batch: list[int]) -> list[_Result]:
             sources = []
-            for model, member in enumerate(self._members):
-                sources += member.encoder_inputs([rows[i].pieces[model] for i in batch])
+            for k, member in enumerate(self._members):
+                sources += member.vocabularies.encoder_inputs([rows[i].pieces[k] for i in batch])
             return work(sources, batch)
 
         workers = max(1, min(self._threads, len(batches)))
@@ -267,24 +277,3 @@ class Translator:
             finally:
                 pool.shutdown(cancel_futures=True)
         return [results[i] for i in range(len(rows))]
-
-
-def _languages_of(systems: Sequence[System]) -> list[str]:
-    names: dict[str, str] = {}
-    for system in systems:
-        for language in system.vocabularies.languages:
-            names.setdefault(canonical(language), language)
-    return list(names.values())
-
-
-def _choose_sources(source: list[str], folders: list[Path], systems: list[System]) -> list[str]:
-    known = _languages_of(systems)
-    chosen = [find_language(name, known, "--source: the model") for name in source]
-    for folder, system in zip(folders, systems, strict=True):
-        reads = system.vocabularies.languages
-        missing = [name for name in reads if canonical(name) not in map(canonical, chosen)]
-        if missing == reads:
-            raise InputError(f"{folder} reads {' '.join(reads)}: add it to --source, or omit it")
-        if missing:
-            note(f"warning: {folder} was trained with {' '.join(missing)}, and is worse without")
-    return chosen

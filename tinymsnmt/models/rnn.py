@@ -113,7 +113,7 @@ class RNN(Layer):
         order = sorted(range(len(targets)), key=lambda i: -len(targets[i]))  # as the decoder needs
         previous = [[BOS, *target[:-1]] for target in targets]
         sides = [[side[i] for i in order] for side in (*sources, previous, targets)]
-        *packed, (previous_ids, packing), (target_ids, _) = pack_batch(sides, self._xp)
+        *packed, (previous_ids, packing), (target_ids, _) = pack_batch(sides, self.xp)
         source_packings = [own for _, own in packed]
 
         (s, encoded), backward_encode = self._encode(packed, drop)
@@ -148,19 +148,19 @@ class RNN(Layer):
         return (s, encoded), backward
 
     @property
-    def _xp(self) -> Any:
+    def xp(self) -> Any:
         return namespace(self.embedding.table.value)
 
     def start(self, sources: Sources) -> State:
-        packed = pack_batch(sources, self._xp)
+        packed = pack_batch(sources, self.xp)
         (s, encoded), _ = self._encode(packed, Dropout())
         attentions = zip(self.decoder.attentions, encoded, packed, strict=True)
         memories = [attention.remember(h, packing)[0] for attention, h, (_, packing) in attentions]
         rows = np.arange(len(s))
-        return State(memories, rows, s, self._xp.zeros_like(s), rows, [])
+        return State(memories, rows, s, self.xp.zeros_like(s), rows, [])
 
     def step(self, state: State, previous: Array) -> tuple[Array, State]:
-        xp, parent = self._xp, self._xp.asarray(state.parent)
+        xp, parent = self.xp, self.xp.asarray(state.parent)
         contexts, weights = self._attend(state)
         x = xp.concatenate([*contexts, state.s], axis=1)  # has not seen the previous piece yet
         y, _ = self.embedding(xp.asarray(previous))
@@ -175,8 +175,8 @@ class RNN(Layer):
 
     def _attend(self, state: State) -> tuple[list[Array], list[Array]]:
         """Each parent's contexts and weights. Attention takes a sentence's queries side by side."""
-        cells, shape = side_by_side(state.sentence, self._xp)
-        queries = self._xp.zeros((*shape, state.s.shape[1]), state.s.dtype)  # (B, K, H)
+        cells, shape = side_by_side(state.sentence, self.xp)
+        queries = self.xp.zeros((*shape, state.s.shape[1]), state.s.dtype)  # (B, K, H)
         queries[cells] = state.s
         contexts, weights = [], []
         for attention, memory in zip(self.decoder.attentions, state.memories, strict=True):
@@ -186,7 +186,7 @@ class RNN(Layer):
         return contexts, weights
 
     def reorder(self, state: State, rows: Array) -> State:
-        xp, memories = self._xp, state.memories
+        xp, memories = self.xp, state.memories
         parents, parent = np.unique(state.parent[rows], return_inverse=True)
         running, sentence = np.unique(state.sentence[parents], return_inverse=True)
         if len(running) < len(memories[0].keys):  # forget the sentences that have no row left

@@ -1,7 +1,7 @@
 """Private. The ways to translate from several sources, one module each."""
 
-from tinymsnmt.multisource import concat, multi_encoder
+from tinymsnmt.multisource import concat, multi_encoder, pooled
 
 __all__: list[str] = []
 
-METHODS = {"concat": concat, "multi-encoder": multi_encoder}  # an ensemble needs no training
+METHODS = {"concat": concat, "multi-encoder": multi_encoder, "pooled": pooled}  # to train

@@ -1,7 +1,8 @@
 """The multi-encoder method (Zoph and Knight 2016; section 3.1.1 of Dabre et al.).
 
 Each source has its own vocabulary, encoder and attention, and the decoder sees their contexts side
-by side. The model in `models/rnn.py` takes any number of encoders; this file feeds them.
+by side. In the Transformer, each decoder layer attends to the sources in turn. Both models take
+any number of encoders; this file feeds them.
 """
 
 from collections.abc import Sequence

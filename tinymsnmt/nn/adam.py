@@ -13,6 +13,12 @@ def schedule(step: int, steps: int, warmup_steps: int, decay_fraction: float) ->
     return min(rising, 1.0, falling)
 
 
+def inverse_sqrt_schedule(step: int, warmup_steps: int) -> float:
+    """Vaswani et al.'s "Noam" schedule, scaled so that its peak is 1."""
+    ratio = step / max(1, warmup_steps)
+    return min(ratio, ratio**-0.5)
+
+
 def clipping(norm: Scalar, max_norm: float) -> Scalar:
     """The factor that shortens a gradient to `max_norm` if it is longer."""
     return scalar(max_norm / namespace(norm).maximum(norm, max_norm))

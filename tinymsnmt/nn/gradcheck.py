@@ -12,9 +12,11 @@ import numpy as np
 
 from tinymsnmt.backend.arrays import Array, namespace, to_numpy
 from tinymsnmt.messages import InputError
-from tinymsnmt.nn.parameters import Layer
+from tinymsnmt.nn.parameters import Layer, Parameter, find_parameters
 
-_STEP = 1e-5  # balances truncation (step^2) against rounding (1e-16 / step)
+# The first step balances truncation (step^2) against rounding (1e-16 / step). A near miss is tried
+# again with the second, which a sharply curved function needs. A wrong gradient misses both.
+_STEPS = (1e-5, 1e-7)
 
 
 @dataclass(frozen=True)
@@ -41,72 +43,118 @@ def check_gradients(
 ) -> GradientReport:
     """Compares the gradients of `output, backward = function(*args)` with numerical ones.
 
-    `function` is a function or a Layer. Every floating-point array in `args`, also inside a list,
-    and every parameter of a Layer is checked element by element, so keep them small. `backward`
-    gets one argument for each output, and returns the inputs' gradients in order.
+    `function` is a function or a Layer. Every floating-point array in `args`, also inside lists
+    and dicts, and every parameter of a Layer is checked element by element, so keep them small.
+    `backward` gets one argument for each output, and returns the inputs' gradients in order. None
+    marks an input as a constant.
 
     All happens on float64 copies. The layer and the arguments are copied again for each call, so
     a random generator or a Dropout among them draws the same numbers every time.
     """
-    owner = getattr(function, "__self__", function)  # a layer's method is checked like the layer
-    owner, function, args = _copy((owner, function, args))
-    parameters = owner.parameters() if isinstance(owner, Layer) else {}
+    function, arguments = _copy((function, dict(zip(_names(function), args, strict=False))))
+    arguments = {name: _map_arrays(_to_float64, value) for name, value in arguments.items()}
+    parameters = _parameters(function, arguments)
     for parameter in parameters.values():
-        parameter.value = parameter.value.astype(np.float64)
+        parameter.value = _to_float64(parameter.value)
         parameter.grad = namespace(parameter.value).zeros_like(parameter.value)
-    args = _to_float64(args)
-    arrays = dict(_named_arrays(dict(zip(_argument_names(function), args, strict=False))))
-    inputs = {name: x for name, x in arrays.items() if x.dtype.kind == "f"}
-    if not inputs and not parameters:
-        raise InputError("nothing to check: give floating-point arrays, or a Layer with Parameters")
 
-    def run() -> tuple[list[Any], Callable[..., Any]]:
-        fresh_function, fresh_args = _copy((function, args), shared=parameters.values())
-        result = fresh_function(*fresh_args)
+    def run() -> tuple[Any, Callable[..., Any]]:
+        fresh_function, fresh = _copy((function, arguments), shared=parameters.values())
+        result = fresh_function(*fresh.values())
         if not (isinstance(result, tuple) and len(result) == 2 and callable(result[1])):
             raise InputError("the function must return (output, backward)")
-        return _leaves(result[0]), result[1]
+        return result
 
     # Random weights turn the outputs into one number, whose gradient is backward(weights).
-    outputs, backward = run()
-    rng = np.random.default_rng(0)
-    weights = [namespace(y).asarray(rng.standard_normal(np.shape(y))) for y in outputs]
+    (output, backward), rng = run(), np.random.default_rng(0)
+    doutput = _map_arrays(lambda y: namespace(y).asarray(rng.standard_normal(np.shape(y))), output)
+    weights = [to_numpy(w).copy() for _, w in _leaves(doutput) if _is_float(w)]
 
-    def objective() -> float:
-        return sum(float((y * w).sum()) for y, w in zip(run()[0], weights, strict=True))
+    def terms(output: Any) -> Array:
+        ys = [to_numpy(y) for _, y in _leaves(output) if _is_float(y)]
+        products = np.concatenate([np.ravel(y * w) for y, w in zip(ys, weights, strict=True)])
+        return products[~np.isinf(products)]  # a masked score stays infinite
 
+    if not weights:
+        raise InputError("the output has no floating-point array")
     # Rounding blurs a difference by about 1e-16 size / step, so a gradient that is far below
-    # the size of the objective's terms is measured against this floor instead of itself.
-    floor = 1e-3 * sum(float(abs(y * w).sum()) for y, w in zip(outputs, weights, strict=True))
-    gradients = _leaves(backward(*copy.deepcopy(weights)))
-    if len(gradients) != len(inputs):
-        raise InputError(
-            f"backward returned {len(gradients)} gradients for {len(inputs)} floating-point "
-            f"arrays ({', '.join(inputs)}): return one for each, in order"
-        )
-    checks = {name: (x, dx) for (name, x), dx in zip(inputs.items(), gradients, strict=True)}
+    # the size of the terms is measured against this floor instead of itself.
+    floor = 1e-3 * float(np.abs(terms(output)).sum())
+    checks = _pair_up(arguments, _call(backward, doutput))
     for name, parameter in parameters.items():
-        checks[f"self.{name}" if name in inputs else name] = parameter.value, parameter.grad
+        checks[f"self.{name}" if name in checks else name] = parameter.value, parameter.grad
+    if not checks:
+        raise InputError("nothing to check: give floating-point arrays, or a Layer with Parameters")
     errors = {}
     for name, (x, dx) in checks.items():
         if np.shape(dx) != x.shape:
             raise InputError(f"{name} has shape {x.shape}, but its gradient has {np.shape(dx)}")
-        analytic, numerical = to_numpy(dx).copy(), _central_differences(objective, x)
-        size = max(float(np.linalg.norm(numerical)), floor, 1e-300)
-        errors[name] = float(np.linalg.norm(analytic - numerical)) / size
+        analytic, tries = to_numpy(dx).copy(), []
+        for step in _STEPS:
+            numerical = _central_differences(lambda: float(terms(run()[0]).sum()), x, step)
+            size = max(float(np.linalg.norm(numerical)), floor, 1e-300)
+            tries.append(float(np.linalg.norm(analytic - numerical)) / size)
+            if not tolerance < tries[-1] < 0.01:
+                break
+        errors[name] = min(tries)
     return GradientReport(errors, tolerance)
 
 
-def _central_differences(objective: Callable[[], float], x: Array) -> Array:
+def _parameters(function: Any, arguments: dict[str, Any]) -> dict[str, Parameter]:
+    """Of the layer, or the layer whose method this is, and of layers among the arguments."""
+    hidden = [cell.cell_contents for cell in getattr(function, "__closure__", None) or []]
+    if inspect.isfunction(function):
+        hidden += [function.__globals__.get(name) for name in function.__code__.co_names]
+    if any(find_parameters(thing) for thing in hidden if isinstance(thing, Layer | Parameter)):
+        raise InputError(
+            "the function uses a layer from outside, whose parameters cannot be checked. "
+            "Pass the layer itself, or make it one of the arguments"
+        )
+    owner = getattr(function, "func", function)  # of a functools.partial
+    owner = getattr(owner, "__self__", owner)
+    return find_parameters(arguments) | find_parameters(owner)
+
+
+def _call(backward: Callable[..., Any], doutput: Any) -> Any:
+    """Several outputs' gradients go in one by one, unless `backward` takes them as one."""
+    parts = [d for d in doutput if not _is_integer(d)] if isinstance(doutput, tuple) else [doutput]
+    for attempt in (parts, [doutput]):
+        try:
+            inspect.signature(backward).bind(*attempt)
+        except TypeError:
+            continue
+        return backward(*attempt)
+    raise InputError(f"backward must take the gradient of each output: {len(parts)} arguments")
+
+
+def _pair_up(arguments: dict[str, Any], result: Any) -> dict[str, tuple[Array, Any]]:
+    """Each input with its gradient. Integers and plain numbers may have an entry, or none."""
+    gradients = [gradient for _, gradient in _leaves(result)]
+    numbers = [(n, x) for n, x in _leaves(arguments) if _is_array(x) or isinstance(x, float)]
+    arrays = [(name, x) for name, x in numbers if _is_array(x)]
+    floats = [(name, x) for name, x in arrays if _is_float(x)]
+    if result is None and not floats:
+        return {}
+    for inputs in (floats, arrays, numbers):
+        if len(inputs) == len(gradients) and result is not None:
+            pairs = zip(inputs, gradients, strict=True)
+            return {n: (x, dx) for (n, x), dx in pairs if n in dict(floats) and dx is not None}
+    raise InputError(
+        f"backward returned {0 if result is None else len(gradients)} gradients for {len(floats)} "
+        f"floating-point arrays ({', '.join(dict(floats))}): return one for each, in order"
+    )
+
+
+def _central_differences(objective: Callable[[], float], x: Array, step: float) -> Array:
     gradient = np.empty(x.shape)
     for index in np.ndindex(x.shape):
         original = float(x[index])
-        x[index] = original + _STEP
+        x[index] = original + step
         above = objective()
-        x[index] = original - _STEP
+        x[index] = original - step
         below = objective()
         x[index] = original
-        gradient[index] = (above - below) / (2 * _STEP)
+        gradient[index] = (above - below) / (2 * step)
     return gradient
 
 
@@ -120,29 +168,42 @@ def _is_array(thing: Any) -> bool:
     return isinstance(thing, namespace(thing).ndarray)
 
 
-def _to_float64(thing: Any) -> Any:
-    if type(thing) in (list, tuple):
-        return type(thing)(_to_float64(inner) for inner in thing)
-    return thing.astype(np.float64) if _is_array(thing) and thing.dtype.kind == "f" else thing
+def _is_float(thing: Any) -> bool:
+    return isinstance(thing, float | np.floating) or (_is_array(thing) and thing.dtype.kind == "f")
 
 
-def _named_arrays(things: dict[str, Any]) -> Iterator[tuple[str, Array]]:
-    for name, thing in things.items():
-        if type(thing) in (list, tuple):
-            yield from _named_arrays({f"{name}[{i}]": inner for i, inner in enumerate(thing)})
-        elif _is_array(thing):
-            yield name, thing
+def _is_integer(thing: Any) -> bool:
+    return _is_array(thing) and not _is_float(thing)
 
 
-def _leaves(thing: Any) -> list[Any]:
-    """Flattens tuples and lists. None, the gradient of an integer array, is dropped."""
+def _to_float64(x: Any) -> Any:
+    return x.astype(np.float64) if hasattr(x, "astype") else x
+
+
+def _map_arrays(change: Callable[[Any], Any], thing: Any) -> Any:
+    """`thing`, with every floating-point array or number in its lists and dicts changed."""
+    if isinstance(thing, dict):
+        return {key: _map_arrays(change, inner) for key, inner in thing.items()}
     if isinstance(thing, list | tuple):
-        return [leaf for inner in thing for leaf in _leaves(inner)]
-    return [] if thing is None else [thing]
+        parts = [_map_arrays(change, inner) for inner in thing]
+        return getattr(thing, "_make", type(thing))(parts)  # a NamedTuple has _make
+    return change(thing) if _is_float(thing) else thing
 
 
-def _argument_names(function: Callable[..., Any]) -> Iterator[str]:
+def _leaves(thing: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(thing, dict | list | tuple):
+        for key, inner in thing.items() if isinstance(thing, dict) else enumerate(thing):
+            yield from _leaves(inner, f"{name}[{key}]" if name else str(key))
+    else:
+        yield name, thing
+
+
+def _names(function: Callable[..., Any]) -> Iterator[str]:
+    """Of the positional arguments. Surplus ones get a name too, so that the call refuses them."""
+    rest = "args"
     for name, argument in inspect.signature(function).parameters.items():
         if argument.kind is argument.VAR_POSITIONAL:
-            yield from (f"{name}[{i}]" for i in count())
+            rest = name
+            break
         yield name
+    yield from (f"{rest}[{i}]" for i in count())

@@ -48,6 +48,11 @@ class Packing:
         """(N,) row numbers: x[reverse] has each sentence backwards."""
         return self._indices[1]
 
+    @property
+    def positions(self) -> Array:
+        """(N,) each token's place in its sentence, from 0."""
+        return self._indices[3]
+
     def pack(self, sentences: Sequence[Ids]) -> Array:
         """B sentences, on the host -> (N, ...)."""
         return namespace(self.last).asarray(np.concatenate(sentences)[self._from_joined])

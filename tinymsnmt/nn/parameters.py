@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,20 +27,28 @@ class Layer:
 
     def parameters(self) -> dict[str, Parameter]:
         """Each parameter by its dotted name. A tied one is listed once."""
-        first_names: dict[Parameter, str] = {}
-        for name, parameter in _walk(self, ()):
-            first_names.setdefault(parameter, name)
-        return {name: parameter for parameter, name in first_names.items()}
+        return find_parameters(self)
 
 
-def _walk(thing: object, path: tuple[str, ...]) -> Iterator[tuple[str, Parameter]]:
-    if isinstance(thing, Parameter):
-        yield ".".join(path), thing
-    elif isinstance(thing, Layer):
-        yield from _walk(vars(thing), path)
-    elif isinstance(thing, dict | list | tuple):
-        for key, inner in thing.items() if isinstance(thing, dict) else enumerate(thing):
-            yield from _walk(inner, (*path, str(key)))
+def find_parameters(root: object) -> dict[str, Parameter]:
+    found, seen = {}, set()
+
+    def visit(thing: object, path: tuple[str, ...]) -> None:
+        if id(thing) in seen or isinstance(thing, ModuleType | type):
+            return
+        seen.add(id(thing))
+        if isinstance(thing, Parameter):
+            found[".".join(path)] = thing
+        elif isinstance(thing, list | tuple):
+            for index, inner in enumerate(thing):
+                visit(inner, (*path, str(index)))
+        else:
+            parts = thing if isinstance(thing, dict) else getattr(thing, "__dict__", {})
+            for key, inner in parts.items():
+                visit(inner, (*path, str(key)))
+
+    visit(root, ())
+    return found
 
 
 def zeros(*shape: int) -> Parameter:

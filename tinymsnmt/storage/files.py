@@ -1,6 +1,7 @@
 """Writing files so that a kill or a full disk leaves either the old one or the new one."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,8 @@ def replacing(path: Path) -> Iterator[Path]:
         yield partial
         with open(partial, "r+b") as file:
             os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, partial)
         partial.replace(path)
     except OSError as error:
         if error.filename in (None, str(partial)):

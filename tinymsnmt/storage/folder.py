@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 
 from tinymsnmt.backend.arrays import Array
 from tinymsnmt.messages import InputError, check_number
-from tinymsnmt.models.rnn import Sizes
+from tinymsnmt.models import SIZES
 from tinymsnmt.multisource import METHODS
 from tinymsnmt.storage.files import write_atomically
 from tinymsnmt.storage.system import System, Vocabularies
@@ -56,10 +56,10 @@ def load_config(folder: Path) -> dict[str, Any]:
             if check_names("source", config["source"]) != config["source"]:
                 raise ValueError("source is not a list")
             check_names("target", [config["target"]])
-            for name in (*Sizes._fields, "max_length", "beam"):
-                check_number(name, config[name], 1, whole=True)
-            if config["method"] not in METHODS or config["arch"] != "lstm":
+            if config["method"] not in METHODS or config["arch"] not in SIZES:
                 raise ValueError("unknown method or architecture")
+            for name in (*SIZES[config["arch"]]._fields, "max_length", "beam"):
+                check_number(name, config[name], 1, whole=True)
             if not isinstance(config["sha256"], dict):
                 raise ValueError("no checksums")
             return config

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tinymsnmt.models.rnn import RNN, Sizes
+from tinymsnmt.models import SIZES, Network, rnn, transformer
 from tinymsnmt.multisource import METHODS
 from tinymsnmt.nn.parameters import Rng
 from tinymsnmt.text.subwords import Subwords
@@ -17,10 +17,12 @@ class Blueprint(NamedTuple):
 
     source_vocab_sizes: list[int]
     vocab_size: int
-    sizes: Sizes
+    sizes: rnn.Sizes | transformer.Sizes
 
-    def build(self, rng: Rng = None) -> RNN:
-        return RNN(self.source_vocab_sizes, self.vocab_size, self.sizes, rng)
+    def build(self, rng: Rng = None) -> Network:
+        if isinstance(self.sizes, rnn.Sizes):
+            return rnn.RNN(self.source_vocab_sizes, self.vocab_size, self.sizes, rng)
+        return transformer.Transformer(self.source_vocab_sizes, self.vocab_size, self.sizes, rng)
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Vocabularies:
 
     def __post_init__(self) -> None:
         self.method = METHODS[self.config["method"]]
+        self.is_pooled: bool = self.config["method"] == "pooled"
         self.languages: list[str] = list(self.config["source"])
         self.encoder_languages: list[list[str]] = self.method.encoder_languages(self.languages)
         pairs = zip(self.encoder_languages, self.sources, strict=True)
@@ -40,7 +43,8 @@ class Vocabularies:
         self.cut: int = max(MIN_CUT, self.config["max_length"])
 
     def blueprint(self) -> Blueprint:
-        sizes = Sizes(*(self.config[name] for name in Sizes._fields))
+        kind = SIZES[self.config["arch"]]
+        sizes = kind(*(self.config[name] for name in kind._fields))
         return Blueprint([len(subwords) for subwords in self.sources], len(self.target), sizes)
 
     def encoder_inputs(self, rows: Sequence[Sequence[list[int]]]) -> list[list[list[int]]]:
@@ -50,4 +54,4 @@ class Vocabularies:
 
 class System(NamedTuple):
     vocabularies: Vocabularies
-    network: RNN
+    network: Network

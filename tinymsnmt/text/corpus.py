@@ -2,14 +2,21 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from tinymsnmt.messages import InputError
 from tinymsnmt.text.jsonl import read_jsonl
-from tinymsnmt.text.languages import canonical, check_names, find_language, is_language, matches
+from tinymsnmt.text.languages import (
+    canonical,
+    check_names,
+    find_language,
+    find_languages,
+    is_language,
+    matches,
+)
 from tinymsnmt.text.lines import read_lines
 from tinymsnmt.text.normalize import normalize
 from tinymsnmt.text.parallel import read_parallel
@@ -23,18 +30,17 @@ Row: TypeAlias = Mapping[str, str | None]
 CorpusLike: TypeAlias = PathLike | Iterable[PathLike] | Mapping[str, PathLike] | Iterable[Row]
 
 _PACKED = r"(?:\.gz|\.xz|\.bz2)?"
-_ONE_FILE = re.compile(rf".*\.(tsv|csv|jsonl|ndjson|json|tmx){_PACKED}", re.I)
 _AFTER_PREFIX = re.compile(rf"\.([\w-]+)(?:\.txt|\.xml|\.sgm)?{_PACKED}")
-NAMED_FILE = re.compile(r"(\w[\w-]*)=(.+)", re.S)
 # These look like language codes, and count as one only when asked for by name.
 _NOT_ENDINGS = {"tsv", "csv", "tmx", "txt", "xml", "gz", "xz", "zip", "tar", "ids", "log", "md"}
-_NOT_COLUMNS = {"id", "idx", "uid", "key", "row", "nr", "num", "url", "tag"}
+_NOT_ENDINGS |= {"py", "sh", "bak", "old", "tmp", "out"}
+_NOT_COLUMNS = {"id", "idx", "uid", "key", "row", "nr", "num", "url", "tag", "ref"}
 
 
 class Corpus(NamedTuple):
     languages: list[str]
     rows: Iterator[list[str]]  # a sentence for each language; "" where there is none
-    paths: Sequence[Path] = ()
+    paths: Sequence[Path] = ()  # all its files, read or not
 
     @property
     def is_piped(self) -> bool:
@@ -42,35 +48,57 @@ class Corpus(NamedTuple):
         return not (self.paths and all(path.is_file() for path in self.paths))
 
 
+class _Opened(NamedTuple):
+    """A corpus before its languages are chosen."""
+
+    where: str
+    names: list[str]  # of its files, columns or keys
+    languages: list[str]  # those of them that count when none is asked for
+    read: Callable[[list[str]], tuple[Iterator[list[str]], list[Path]]]  # rows and paths, by names
+
+
 def read_corpus(
     corpus: CorpusLike,
     languages: Sequence[str] | None,
     encoding: str | None = None,
     columns: Sequence[str] | None = None,
+    optional: Sequence[str] = (),
 ) -> Corpus:
-    """Opens a corpus, for these languages in this order (None: for all that it has)."""
-    columns = None if columns is None else check_names("--columns", columns)
-    if isinstance(corpus, Mapping):
-        return _from_files(dict(corpus), "the corpus", languages, encoding)
-    if not isinstance(corpus, str | os.PathLike | Iterable):
-        raise InputError(f"a corpus is a path, a list of LANG=FILE or a list of rows, not {corpus}")
-    items: Iterator[Any] = iter([corpus] if isinstance(corpus, str | os.PathLike) else corpus)
-    first = next(items, None)
-    if first is None:
-        raise InputError("the corpus is empty: give it at least one row")
-    if not isinstance(first, str | os.PathLike):
-        return _from_records(enumerate(chain([first], items), 1), "the corpus", "row", languages)
+    """Opens a corpus, for these languages in this order (None: for all that it has).
 
-    words = [str(word) for word in chain([first], items)]
-    if len(words) == 1 and (os.path.exists(words[0]) or not NAMED_FILE.fullmatch(words[0])):
-        return _from_path(Path(words[0]).expanduser(), languages, encoding, columns)
-    named = [(match[1], match[2]) for word in words if (match := NAMED_FILE.fullmatch(word))]
-    if len(named) < len(words):
-        raise InputError(
-            f"{' '.join(words)}: give one prefix, one table, or files named like de=a.txt en=b.txt"
-        )
-    check_names("the corpus", [language for language, _ in named])
-    return _from_files(dict(named), " ".join(words), languages, encoding)
+    It may lack some of the `optional` ones, whose sentences are then empty.
+    """
+    columns = None if columns is None else check_names("--columns", columns)
+    opened = _open(corpus, languages, encoding, columns, optional)
+    wanted = list(languages or (name.strip() for name in opened.languages))
+    if not wanted:
+        raise InputError(f"found no language codes in {opened.where}. Name them with --source")
+    found = find_languages(wanted, opened.names, opened.where, optional)
+    rows, paths = opened.read(list(found.values()))
+    if len(found) < len(wanted):
+        cells = (dict(zip(found, row, strict=True)) for row in rows)
+        rows = ([row.get(language, "") for language in wanted] for row in cells)
+    return Corpus(wanted, rows, paths)
+
+
+def split_corpora(corpora: Any, shared: str) -> list[Any]:
+    """Several corpora that all have the language `shared`. Their named files go in pairs."""
+    if not isinstance(corpora, list | tuple) or not corpora or isinstance(corpora[0], Mapping):
+        return [corpora]
+    if not all(isinstance(word, str | os.PathLike) for word in corpora):
+        return list(corpora)
+    groups, rest = [], list(map(str, corpora))
+    if all(map(_name_of, rest)) and len(matches(shared, map(_name_of, rest))) == 1:
+        return [rest]
+    while rest:
+        size = 2 if _name_of(rest[0]) else 1
+        group, rest = rest[:size], rest[size:]
+        if size == 2 and not matches(shared, map(_name_of, group)):
+            raise InputError(
+                f"{' '.join(group)}: name files in pairs, like de=a.txt {shared}=b.txt"
+            )
+        groups.append(group)
+    return groups
 
 
 def read_standard_input(
@@ -95,67 +123,116 @@ def read_standard_input(
     return Corpus(list(languages), rows())
 
 
-def _from_path(
-    path: Path, languages: Sequence[str] | None, encoding: str | None, columns: Sequence[str] | None
-) -> Corpus:
-    if not path.exists() or path.is_dir():
-        return _from_prefix(path, languages, encoding)
-    kind = match[1].lower() if (match := _ONE_FILE.fullmatch(path.name)) else None
-    if kind in ("jsonl", "ndjson", "json", "tmx"):
-        records = read_tmx(path, encoding) if kind == "tmx" else read_jsonl(path, encoding)
-        return _from_records(records, str(path), "line", languages)._replace(paths=[path])
-    if not kind and not columns and languages and len(languages) == 1:
-        return _from_files({languages[0]: path}, str(path), languages, encoding)
-    if not kind and not columns and is_language(path.suffix[1:]) and path.suffix != ".txt":
-        raise InputError(
-            f"{path} is one file, but several languages are needed. "
-            "Give the prefix that their files share, or name each, like de=a.txt en=b.txt"
+def _name_of(word: str) -> str:
+    """The de of de=a.txt, or else nothing."""
+    match = re.fullmatch(r"(\w[\w-]*)=.+", word, re.S)
+    return match[1] if match and not os.path.exists(word) else ""
+
+
+def _open(
+    corpus: Any,
+    languages: Sequence[str] | None,
+    encoding: str | None,
+    columns: Sequence[str] | None,
+    optional: Sequence[str],
+) -> _Opened:
+    if isinstance(corpus, Mapping) and all(
+        isinstance(x, str | os.PathLike) for x in corpus.values()
+    ):
+        return _files(dict(corpus), "the corpus", encoding)
+    if isinstance(corpus, Mapping) or not isinstance(corpus, str | os.PathLike | Iterable):
+        raise InputError('a corpus is a path, files like {"de": "a.txt"}, or a list of rows')
+    items: Iterator[Any] = iter([corpus] if isinstance(corpus, str | os.PathLike) else corpus)
+    first = next(items, None)
+    if first is None:
+        raise InputError("the corpus is empty: give it at least one row")
+    if not isinstance(first, str | os.PathLike):
+        return _records(enumerate(chain([first], items), 1), None)
+
+    words = [str(word) for word in chain([first], items)]
+    if all(names := [_name_of(word) for word in words]):
+        paths = [word.partition("=")[2] for word in words]
+        return _files(
+            dict(zip(check_names("the corpus", names), paths, strict=True)),
+            " ".join(words),
+            encoding,
         )
+    if len(words) > 1:
+        raise InputError(
+            f"{' '.join(words)}: give one prefix, one table, or files named like de=a.txt en=b.txt"
+        )
+    path = Path(words[0]).expanduser()
+    if not path.exists() or path.is_dir():
+        return _prefix(path, [name for name in languages or [] if name not in optional], encoding)
+    return _one_file(path, languages, encoding, columns)
+
+
+def _one_file(
+    path: Path, languages: Sequence[str] | None, encoding: str | None, columns: Sequence[str] | None
+) -> _Opened:
+    ending = re.sub(rf"{_PACKED}$", "", path.name).rpartition(".")[2]
+    kind = ending.lower()
+    if kind in ("jsonl", "ndjson", "json", "tmx"):
+        return _records((read_tmx if kind == "tmx" else read_jsonl)(path, encoding), path)
+    if kind not in ("tsv", "tab", "csv") and not columns:
+        if languages and (named := [name for name in languages if matches(name, [ending])]):
+            return _files({named[0]: path}, f"{path} (one file, not a prefix)", encoding)
+        if len(ending) == 2 and ending.isalpha():
+            raise InputError(
+                f"{path} looks like {ending} text. Give the prefix that the files share, "
+                "or name each one's language, like de=a.txt en=b.txt"
+            )
+        if languages and len(languages) == 1:
+            return _files({languages[0]: path}, str(path), encoding)
     header, rows = read_table(path, kind == "csv", languages, encoding, columns)
-    languages = languages or _languages_among(header, set() if columns else _NOT_COLUMNS, path)
-    picks = [header.index(find_language(name, header, str(path))) for name in languages]
-    picked = ([normalize(cells[pick]) for pick in picks] for cells in rows)
-    return Corpus(list(languages), picked, [path])
+
+    def read(names: list[str]) -> tuple[Iterator[list[str]], list[Path]]:
+        picks = [header.index(name) for name in names]
+        return ([normalize(cells[pick]) for pick in picks] for cells in rows), [path]
+
+    return _Opened(str(path), header, header if columns else _languages_among(header), read)
 
 
-def _from_prefix(prefix: Path, languages: Sequence[str] | None, encoding: str | None) -> Corpus:
+def _prefix(prefix: Path, needed: Sequence[str], encoding: str | None) -> _Opened:
     files: dict[str, PathLike] = {}
     beside = prefix.parent.iterdir() if prefix.parent.is_dir() else []
     for path in sorted(beside, key=lambda path: (len(path.name), path)):  # train.de before .de.gz
         ending = _AFTER_PREFIX.fullmatch(path.name, len(prefix.name))
         if ending and path.name.startswith(prefix.name):
             files.setdefault(ending[1], path)
-    for language in languages or ([] if files else ["LANGUAGE"]):
+    for language in needed or ([] if files else ["LANGUAGE"]):
         if not matches(language, files):
             raise InputError(
                 f"found neither the file {prefix} nor {prefix}.{language} (which may end in .gz, "
                 f".xz, .bz2 or .txt). Check the path, or name the file, like {language}=FILE"
             )
-    languages = languages or _languages_among(files, _NOT_ENDINGS, prefix)
-    return _from_files(files, str(prefix), languages, encoding)
+    languages = [name for name in files if is_language(name) and name not in _NOT_ENDINGS]
+    return _files(files, str(prefix), encoding)._replace(languages=languages)
 
 
-def _from_files(
-    files: dict[str, PathLike], where: str, languages: Sequence[str] | None, encoding: str | None
-) -> Corpus:
-    languages = list(languages or files)
-    paths = [Path(files[find_language(name, files, where)]).expanduser() for name in languages]
-    for path in paths:
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Check the path")
-    return Corpus(languages, read_parallel(paths, encoding), paths)
+def _files(files: dict[str, PathLike], where: str, encoding: str | None) -> _Opened:
+    def read(names: list[str]) -> tuple[Iterator[list[str]], list[Path]]:
+        paths = [Path(files[name]).expanduser() for name in names]
+        for path in paths:
+            if not path.exists():
+                raise InputError(f"{path} does not exist. Check the path")
+        return read_parallel(paths, encoding), [
+            *paths,
+            *filter(Path.is_file, map(Path, files.values())),
+        ]
+
+    return _Opened(where, list(files), list(files), read)
 
 
-def _from_records(
-    records: Iterable[tuple[int, Any]], where: str, unit: str, languages: Sequence[str] | None
-) -> Corpus:
+def _records(records: Iterable[tuple[int, Any]], path: Path | None) -> _Opened:
     """Records each name their own languages, so only the last one settles which there are."""
+    place = f"{path}, line" if path else "the corpus, row"
     names: dict[str, str] = {}  # canonical name -> as first written
 
     def checked() -> Iterator[tuple[int, dict[str, str | bool]]]:
         for number, record in records:
             if not isinstance(record, Mapping):
-                raise InputError(f'{where}, {unit} {number}: a row is like {{"de": "Ein Hund."}}')
+                raise InputError(f'{place} {number}: a row is like {{"de": "Ein Hund."}}')
             if isinstance(record.get("translation"), Mapping):
                 record = record["translation"]
             cells: dict[str, str | bool] = {}
@@ -165,21 +242,20 @@ def _from_records(
             yield number, cells
 
     spool = Spool(checked())
-    languages = languages or _languages_among(names.values(), _NOT_COLUMNS, where)
-    keys = [canonical(find_language(name, names.values(), where)) for name in languages]
 
-    def rows() -> Iterator[list[str]]:
+    def rows(keys: list[str]) -> Iterator[list[str]]:
         for number, cells in spool:
             for key in keys:
                 if cells.get(key) is False:
-                    raise InputError(f"{where}, {unit} {number}: {key} must be a string or null")
+                    raise InputError(f"{place} {number}: {key} must be a string or null")
             yield [normalize(cells.get(key, "")) for key in keys]
 
-    return Corpus(list(languages), rows())
+    def read(chosen: list[str]) -> tuple[Iterator[list[str]], list[Path]]:
+        return rows(list(map(canonical, chosen))), [path] if path else []
+
+    written = list(names.values())
+    return _Opened(str(path or "the corpus"), written, _languages_among(written), read)
 
 
-def _languages_among(names: Iterable[str], except_for: set[str], where: object) -> list[str]:
-    found = [n.strip() for n in names if is_language(n) and canonical(n) not in except_for]
-    if not found:
-        raise InputError(f"found no language codes in {where}. Name the languages with --source")
-    return found
+def _languages_among(names: Iterable[str]) -> list[str]:
+    return [name for name in names if is_language(name) and canonical(name) not in _NOT_COLUMNS]

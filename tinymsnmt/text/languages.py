@@ -1,7 +1,7 @@
 """Finding the language that a user asked for among the names that a corpus uses."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from tinymsnmt.messages import InputError
 
@@ -39,6 +39,17 @@ def find_language(language: str, names: Iterable[str], where: str) -> str:
     return found[0]
 
 
+def find_languages(
+    languages: Iterable[str], names: Iterable[str], where: str, optional: Collection[str] = ()
+) -> dict[str, str]:
+    """Each language's name. Those in `optional` may be absent, but not all of them."""
+    languages, names = list(languages), list(names)
+    absent = [name for name in languages if name in optional and not matches(name, names)]
+    if len(absent) == len(optional):
+        absent = absent[1:]
+    return {name: find_language(name, names, where) for name in languages if name not in absent}
+
+
 def check_names(flag: str, languages: object) -> list[str]:
     """The languages given to a flag, as a list."""
     names = [languages] if isinstance(languages, str) else languages
@@ -46,7 +57,7 @@ def check_names(flag: str, languages: object) -> list[str]:
         raise InputError(f"{flag} needs at least one language, such as de")
     for name in names:
         if not (isinstance(name, str) and re.fullmatch(r"\w[\w-]*", name)):
-            raise InputError(f"{flag}: {name!r} is not a language name. Write them like: de fr")
+            raise InputError(f'{flag}: {name!r} is not one name. Write de fr, or ["de", "fr"]')
     if len(set(map(canonical, names))) < len(names):
         raise InputError(f"{flag} names a language twice: {' '.join(names)}. Give each once")
     return list(names)

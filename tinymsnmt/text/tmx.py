@@ -1,6 +1,7 @@
 """TMX translation memories, read as a stream. No DTD or outside entity is ever opened."""
 
 import html
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
@@ -76,5 +77,7 @@ class _Reader:
     def _text(self, text: str) -> None:
         if "seg" in self._open and _CODES.isdisjoint(self._open):
             self._segment += text
-            if len(self._segment) > MAX_LINE:
-                self.refuse(f"a segment is longer than the limit of {MAX_LINE:,} characters")
+        elif "seg" in self._open and re.match(r"\s*<br\b", text, re.I):  # a code for a line break
+            self._segment += " "
+        if len(self._segment) > MAX_LINE:
+            self.refuse(f"a segment is longer than the limit of {MAX_LINE:,} characters")

@@ -5,14 +5,17 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.models.decodable import EOS, Sources
-from tinymsnmt.multisource import METHODS
+from tinymsnmt.models.decodable import EOS, UNK, Sources
+from tinymsnmt.multisource import METHODS, pooled
+from tinymsnmt.storage.folder import load_vocabularies
 from tinymsnmt.storage.system import Vocabularies
+from tinymsnmt.text.languages import canonical
 from tinymsnmt.text.shifts import first_suspect_row
 from tinymsnmt.text.spool import Spool
 from tinymsnmt.text.subwords import Subwords
@@ -30,10 +33,9 @@ class Text:
         self._lengths = [array("i") for _ in languages]
         self._hashes = [hashlib.sha256() for _ in languages]
         self.rows = Spool(self._observe(rows))
-        if not np.all(self._lengths, axis=0).any():
-            raise InputError(
-                f"{name} has no row with text in all of {', '.join(languages)}. Check the files"
-            )
+        *sources, target = np.array(self._lengths, bool)
+        if not (np.any(sources, axis=0) & target).any():
+            raise InputError(f"{name} has no row with text in a source and the target. Check it")
 
     def _observe(self, rows: Iterable[list[str]]) -> Iterator[list[str]]:
         records = list(zip(self._characters.values(), self._lengths, self._hashes, strict=True))
@@ -52,12 +54,24 @@ class Text:
         return {language: digest.hexdigest() for language, digest in pairs}
 
     def warn_of_shifts(self) -> None:
-        for language, lengths in zip(self.languages[:-1], self._lengths, strict=False):
-            if row := first_suspect_row(lengths, self._lengths[-1]):
+        *sources, target = map(np.asarray, self._lengths)
+        for language, lengths in zip(self.languages, sources, strict=False):
+            rows = np.flatnonzero((lengths > 0) & (target > 0))
+            if suspect := first_suspect_row(lengths[rows], target[rows]):
+                row = rows[suspect - 1] + 1
                 note(
                     f"warning: in {self.name}, {language} and {self.languages[-1]} may be shifted "
                     f"against each other: from about row {row:,}, their lengths do not agree"
                 )
+
+    def warn_of_unknown_characters(self, target: Subwords) -> None:
+        if unknown := sorted(
+            c for c in self.alphabet(self.languages[-1:]) if UNK in target.encode(c)
+        ):
+            note(
+                f"warning: --target-subwords lacks {len(unknown)} characters of {self.name}, "
+                f"so the model cannot write them: {' '.join(unknown[:20])}"
+            )
 
     def learn_subwords(self, languages: Sequence[str], size: int) -> Subwords:
         """Uses rows that training will leave out too, so no other language affects the result."""
@@ -69,6 +83,17 @@ class Text:
             names = "+".join(languages)
             note(f"the {names} text gives only {len(subwords):,} pieces, not {size:,}")
         return subwords
+
+
+def borrow_subwords(folder: Path, target: str) -> Subwords:
+    """Another model's target pieces, for `--target-subwords`."""
+    lender = load_vocabularies(folder)
+    if len({canonical(name).split("-")[0] for name in (target, lender.config["target"])}) > 1:
+        raise InputError(
+            f"--target-subwords {folder} writes {lender.config['target']}, not {target}. "
+            "Give a model with the same target"
+        )
+    return lender.target
 
 
 def learn_vocabularies(
@@ -90,28 +115,39 @@ class Examples:
 
     def __init__(self, text: Text, vocabularies: Vocabularies) -> None:
         self._vocabularies = vocabularies
-        limit = vocabularies.config["max_length"]
+        limit, words = vocabularies.config["max_length"], vocabularies.config["max_words"]
         subwords = [*vocabularies.of.values(), vocabularies.target]
         self._pieces = array("H" if max(map(len, subwords)) <= 1 << 16 else "i")
+        self._names = text.languages
+        if vocabularies.is_pooled:
+            self._names = ["/".join(vocabularies.languages), text.languages[-1]]
         lengths = array("i")
-        self.empty = self.too_long = 0
+        empty = too_long = 0
         for row in text.rows:
-            encoded = [
-                model.encode(sentence) for model, sentence in zip(subwords, row, strict=True)
+            encoded = [model.encode(cell) for model, cell in zip(subwords, row, strict=True)]
+            wordy = [
+                e
+                for e, cell in zip(encoded, row, strict=True)
+                if words and cell.count(" ") >= words
             ]
-            if not all(encoded):
-                self.empty += 1
-            elif max(map(len, encoded)) > limit:
-                self.too_long += 1
-            else:
-                for ids in encoded:
-                    self._pieces.extend(ids)
-                    lengths.append(len(ids))
+            for example in (pooled.separate(encoded) if vocabularies.is_pooled else []) or [
+                encoded
+            ]:
+                if not all(example):
+                    empty += 1
+                elif any(len(ids) > limit or ids in wordy for ids in example):
+                    too_long += 1
+                else:
+                    for ids in example:
+                        self._pieces.extend(ids)
+                        lengths.append(len(ids))
+        self._why = (
+            f"left out {empty:,} with an empty sentence and {too_long:,} with one of "
+            f"over {limit} pieces" + f" or {words} words" * bool(words)
+        )
         if not lengths:
-            raise InputError(
-                f"every row of {text.name} has over {limit} pieces: raise --max-length"
-            )
-        self.lengths = np.array(lengths).reshape(-1, len(subwords))  # (rows, languages)
+            raise InputError(f"no row is left: {self._why}. Check the files, or raise --max-length")
+        self.lengths = np.array(lengths).reshape(-1, len(self._names))  # (rows, languages)
         self._starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
     def __len__(self) -> int:
@@ -126,13 +162,9 @@ class Examples:
         targets = [[*row.pop(), EOS] for row in sentences]
         return self._vocabularies.encoder_inputs(sentences), targets
 
-    def summary(self, languages: Sequence[str]) -> str:
-        limit = self._vocabularies.config["max_length"]
+    def summary(self) -> str:
         lengths = ", ".join(
-            f"{language} {column.mean():.1f} (longest {column.max()})"
-            for language, column in zip(languages, self.lengths.T, strict=True)
+            f"{name} {column.mean():.1f} (longest {column.max()})"
+            for name, column in zip(self._names, self.lengths.T, strict=True)
         )
-        return (
-            f"rows: {len(self):,} kept; left out {self.empty:,} with an empty sentence and "
-            f"{self.too_long:,} with one of over {limit} pieces\npieces a sentence: {lengths}"
-        )
+        return f"rows: {len(self):,} kept; {self._why}\npieces a sentence: {lengths}"

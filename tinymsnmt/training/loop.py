@@ -2,13 +2,14 @@
 
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from tinymsnmt.backend.arrays import Array, Scalar, namespace, to_numpy
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.nn.adam import schedule
+from tinymsnmt.nn.adam import inverse_sqrt_schedule, schedule
 from tinymsnmt.nn.parameters import views
 from tinymsnmt.storage.folder import CHECKPOINT, WEIGHTS, save_arrays
 from tinymsnmt.training import run_folder
@@ -80,7 +81,7 @@ class Trainer:
                             self._save()
         if progress.step < self.steps:
             note(f"stopped early: no better in {progress.stalled} validations (--patience)")
-        note(f"kept step {progress.best_step}, dev BLEU {progress.best_bleu:.1f}, in {self.folder}")
+        note(f"kept step {progress.best_step}, {_describe(progress.best)}, in {self.folder}")
 
     def _step(self) -> None:
         settings, progress, start = self.settings, self.progress, time.perf_counter()
@@ -88,6 +89,8 @@ class Trainer:
         sources, targets = self.examples.batch(self.batches.rows(progress.step))
         loss, norm = self.team.backpropagate(sources, targets, progress.step)
         factor = schedule(progress.step, self.steps, settings.warmup_steps, settings.decay_fraction)
+        if settings.decay == "inverse-sqrt":
+            factor = inverse_sqrt_schedule(progress.step, settings.warmup_steps)
         self.team.update(progress.step, settings.learning_rate * factor, norm)
         self._unread.append((progress.step, loss, sum(map(len, targets))))
         progress.seconds += time.perf_counter() - start
@@ -113,10 +116,11 @@ class Trainer:
         if not loss < DIVERGED:
             raise InputError(
                 f"training diverged at step {step}: the loss is {loss:.3g}. These weights were not "
-                f"saved. Start again with a --learning-rate below {self.settings.learning_rate:g}"
+                f"saved. Start again in a new --out, with a --learning-rate below "
+                f"{self.settings.learning_rate:g}"
             )
 
-    def _log(self, scores: dict[str, float]) -> None:
+    def _log(self, scores: dict[str, Any]) -> None:
         self._read_losses()
         progress = self.progress
         entry = {
@@ -137,8 +141,8 @@ class Trainer:
         progress, values = self.progress, self.team.values
         weights = to_numpy(values).copy()
         with np.errstate(all="ignore"):
-            bleu, loss = self.dev.scores()
-        self._stop_if_diverged(loss, progress.step)
+            scores = self.dev.scores()
+        self._stop_if_diverged(scores["dev_loss"], progress.step)
         if not (self.folder / CHECKPOINT).exists():
             self._save()  # a model with no checkpoint beside it could not be resumed
         if self.settings.average_last > 1:
@@ -146,22 +150,25 @@ class Trainer:
         if len(self.recent) > 1:
             xp, average = namespace(values), np.mean(self.recent, axis=0)
             values[:] = xp.asarray(average)
-            average_bleu, average_loss = self.dev.scores()
+            of_average = self.dev.scores()
             values[:] = xp.asarray(weights)
-            if (average_bleu, -average_loss) > (bleu, -loss):
-                weights, bleu, loss = average, average_bleu, average_loss
+            if self._merit(of_average) > self._merit(scores):
+                weights, scores = average, of_average
 
         progress.validated_step = progress.step
         progress.stalled += 1
-        if (bleu, -loss) > (progress.best_bleu, -progress.best_loss):  # early on, BLEU ties at 0
+        if not progress.best or self._merit(scores) > self._merit(progress.best):
             save_arrays(self.folder / WEIGHTS, views(self.team.network, weights))
-            progress.best_step, progress.best_bleu, progress.best_loss = progress.step, bleu, loss
+            progress.best_step, progress.best = progress.step, scores
             progress.stalled = 0
-        self._log({"dev_bleu": bleu, "dev_loss": loss})
+        self._log(scores)
         note(
             f"step {progress.step} of {self.steps}, epoch {progress.step / len(self.batches):.1f}: "
-            f"dev BLEU {bleu:.1f}, dev loss {loss:.3f}, {self._speed()}"
+            f"{_describe(scores)}, dev loss {scores['dev_loss']:.3f}, {self._speed()}"
         )
+
+    def _merit(self, scores: dict[str, Any]) -> tuple[float, float]:
+        return scores[f"dev_{self.settings.metric}"], -scores["dev_loss"]  # early BLEU ties at 0
 
     def _save(self) -> None:
         self._read_losses()
@@ -171,3 +178,8 @@ class Trainer:
         run_folder.save_checkpoint(self.folder, self.progress, arrays)
         if not self.progress.best_step:  # until a validation, the latest weights are the model
             save_arrays(self.folder / WEIGHTS, views(self.team.network, arrays["values"]))
+
+
+def _describe(scores: dict[str, Any]) -> str:
+    each = [f"{name} {own['dev_bleu']:.1f}" for name, own in scores.get("by_language", {}).items()]
+    return f"dev BLEU {scores['dev_bleu']:.1f}" + f" ({', '.join(each)})" * bool(each)

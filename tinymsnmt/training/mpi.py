@@ -4,6 +4,7 @@ import os
 import socket
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -97,7 +98,8 @@ class World:
             if xp is not np:
                 x[:] = xp.asarray(host)
 
-        nccl = None if xp is np else import_module("cupy.cuda.nccl")
+        with warnings.catch_warnings(action="ignore"):  # of a missing NCCL, on every rank
+            nccl = None if xp is np else import_module("cupy.cuda.nccl")
         # NCCL is installed separately, and refuses two ranks on one GPU.
         can = nccl and nccl.available and self._rank_on_host < xp.cuda.runtime.getDeviceCount()
         if not (all(self._comm.allgather(bool(can))) and nccl):

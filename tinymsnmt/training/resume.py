@@ -8,7 +8,7 @@ from typing import Any
 from tinymsnmt.messages import InputError
 from tinymsnmt.storage.system import Vocabularies
 from tinymsnmt.text.subwords import Subwords
-from tinymsnmt.training.settings import NAMES, Settings, flag, make_settings, overlay
+from tinymsnmt.training.settings import Settings, flag, make_settings, overlay
 
 MAY_CHANGE = {"epochs", "steps", "patience", "validate_every", "save_every", "log_every", "beam"}
 
@@ -17,11 +17,15 @@ def resumed_settings(
     options: Mapping[str, Any], saved: Mapping[str, Any], folder: Path
 ) -> Settings:
     """What is not given again stays as it was."""
-    settings = make_settings(overlay({name: saved.get(name) for name in NAMES}, options))
+    before = asdict(make_settings(saved))
+    if options.get("arch", before["arch"]) != before["arch"]:  # then the saved sizes make no sense
+        settings = make_settings(options)
+    else:
+        settings = make_settings(overlay(before, options))
     differences = [
-        f"{flag(name)} ({name}) was {saved.get(name)} and is now {value}"
+        f"{flag(name)} ({name}) was {before[name]} and is now {value}"
         for name, value in asdict(settings).items()
-        if name not in MAY_CHANGE and value != saved.get(name)
+        if name not in MAY_CHANGE and value != before[name]
     ]
     if differences:
         raise InputError(

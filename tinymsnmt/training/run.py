@@ -1,8 +1,9 @@
 """`train`: checks the settings and the data, then hands over to the loop."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import asdict, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,13 @@ import numpy as np
 
 from tinymsnmt.backend.cpu import usable_cores
 from tinymsnmt.backend.device import array_library
-from tinymsnmt.messages import note
+from tinymsnmt.messages import InputError, note
 from tinymsnmt.storage.folder import load_vocabularies, save_vocabularies
 from tinymsnmt.storage.system import System, Vocabularies
-from tinymsnmt.text.corpus import CorpusLike, PathLike, read_corpus
+from tinymsnmt.text.corpus import CorpusLike, PathLike, read_corpus, split_corpora
 from tinymsnmt.training.batching import Batches
 from tinymsnmt.training.cluster import Cluster, Rank
-from tinymsnmt.training.data import Examples, Text, learn_vocabularies
+from tinymsnmt.training.data import Examples, Text, borrow_subwords, learn_vocabularies
 from tinymsnmt.training.loop import Trainer
 from tinymsnmt.training.mpi import World, launched_ranks
 from tinymsnmt.training.options import gather_options
@@ -65,10 +66,13 @@ def _train(
         saved = load_vocabularies(folder)
         settings = resumed_settings(options, saved.config, folder)
     vocabularies, examples, dev_text = _prepare_data(options, settings, saved, folder)
-    batches = Batches(examples.lengths, settings.batch_size, settings.batch_tokens, settings.seed)
+    size, tokens = (
+        n and n * settings.accumulate for n in (settings.batch_size, settings.batch_tokens)
+    )
+    batches = Batches(examples.lengths, size, tokens, settings.seed)
     threads = options.get("threads", world.cores if world else usable_cores()) if xp is np else 1
-    rows = (settings.batch_size or len(examples) // len(batches)) // (world.size if world else 1)
-    arguments = vocabularies.blueprint(), settings, xp, *plan(threads, rows)
+    rows = (size or len(examples) // len(batches)) // (world.size if world else 1)
+    arguments = vocabularies.blueprint(), settings, xp, *plan(threads, rows // settings.accumulate)
 
     with Cluster(world, *arguments) if world else Team(*arguments) as team:
         dev_set = DevSet(dev_text, System(vocabularies, team.network), threads)
@@ -89,8 +93,10 @@ def _prepare_data(
     options: Mapping[str, Any], settings: Settings, saved: Vocabularies | None, folder: Path
 ) -> tuple[Vocabularies, Examples, Text]:
     borrowed = options.get("target_subwords")
-    target = load_vocabularies(Path(borrowed).expanduser()).target if borrowed else None
+    target = borrow_subwords(Path(borrowed).expanduser(), settings.target) if borrowed else None
     train_text, dev_text = _read_texts(options, settings)
+    if target:
+        train_text.warn_of_unknown_characters(target)
     data = {"train": train_text.fingerprints(), "dev": dev_text.fingerprints()}
     if saved:
         check_same_data(saved, data, target, folder)
@@ -99,18 +105,29 @@ def _prepare_data(
         extra = {"target_subwords": borrowed and str(borrowed), "data_sha256": data}
         vocabularies = learn_vocabularies(train_text, settings, extra, target)
     examples = Examples(train_text, vocabularies)
-    note(examples.summary(train_text.languages))
+    note(examples.summary())
     return vocabularies, examples, dev_text
 
 
 def _read_texts(options: Mapping[str, Any], settings: Settings) -> tuple[Text, Text]:
     languages = [*settings.source, settings.target]
-    train, dev = (
-        read_corpus(options[name], languages, options.get("encoding"), options.get("columns"))
-        for name in ("train", "dev")
-    )
-    dev_text = Text("--dev", dev.rows, languages)  # the small one first: its errors come sooner
-    train_text = Text("--train", train.rows, languages)
+    reading = options.get("encoding"), options.get("columns")
+
+    def rows(name: str) -> Iterable[list[str]]:
+        if settings.method != "pooled":
+            return read_corpus(options[name], languages, *reading).rows
+        parts = split_corpora(options[name], settings.target)
+        opened = [read_corpus(part, languages, *reading, settings.source) for part in parts]
+        return chain.from_iterable(corpus.rows for corpus in opened)
+
+    train, dev = rows("train"), rows("dev")
+    dev_text = Text("--dev", dev, languages)  # the small one first: its errors come sooner
+    train_text = Text("--train", train, languages)
+    for language in languages:
+        if not train_text.alphabet([language]):
+            raise InputError(
+                f"--train has no {language} text. Add some, or leave it out of --source"
+            )
     train_text.warn_of_shifts()
     dev_text.warn_of_shifts()
     return train_text, dev_text

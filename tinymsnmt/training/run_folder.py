@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,8 +27,7 @@ class Progress:
     unlogged_tokens: int = 0
     validated_step: int = 0
     best_step: int = 0
-    best_bleu: float = -1.0
-    best_loss: float = 0.0
+    best: dict[str, Any] = field(default_factory=dict)  # its dev scores
     stalled: int = 0  # validations since the best
     log_bytes: int = 0
     workers: int = 0  # another number rounds differently, and draws other dropout masks

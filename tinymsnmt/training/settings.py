@@ -1,17 +1,20 @@
-"""Every setting of a training run, the presets, and the checks on them."""
+"""Every setting of a training run, and the checks on them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 from tinymsnmt.messages import InputError, check_number
+from tinymsnmt.models import SIZES
 from tinymsnmt.multisource import METHODS
 from tinymsnmt.text.languages import canonical, check_names
+from tinymsnmt.training.presets import PRESETS, preset
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults are the preset `small`. docs/commands.md explains each."""
+    """presets.py overrides some defaults. docs/commands.md explains each."""
 
     source: list[str]
     target: str
@@ -21,18 +24,25 @@ class Settings:
 
     vocab_size: int = 4000
     max_length: int = 150
-    embedding_size: int = 128
-    hidden_size: int = 256
-    attention_size: int = 128
-    maxout_size: int = 128
+    max_words: int | None = None
+    # Each architecture has four of these sizes.
+    embedding_size: int | None = None
+    hidden_size: int | None = None
+    attention_size: int | None = None
+    maxout_size: int | None = None
+    feedforward_size: int | None = None
+    layers: int | None = None
+    heads: int | None = None
     beam: int = 5
 
     epochs: int | None = 10
     steps: int | None = None
     batch_size: int | None = 64
     batch_tokens: int | None = None
+    accumulate: int = 1
     learning_rate: float = 0.003
     warmup_steps: int = 100
+    decay: str = "linear"
     decay_fraction: float = 0.5
     adam_beta1: float = 0.9
     adam_beta2: float = 0.98
@@ -40,6 +50,7 @@ class Settings:
     dropout: float = 0.2
     label_smoothing: float = 0.1
     average_last: int = 1
+    metric: str = "bleu"
     patience: int = 5
     seed: int = 1
 
@@ -49,48 +60,11 @@ class Settings:
 
 
 NAMES = [field.name for field in fields(Settings)]
-PRESETS = ("tiny", "small", "paper")
 
 _EITHER = [("epochs", "steps"), ("batch_size", "batch_tokens")]
-_CHOICES = {"method": tuple(METHODS), "arch": ("lstm",), "preset": PRESETS}
+_CHOICES = {"method": tuple(METHODS), "arch": tuple(SIZES), "preset": PRESETS}
+_CHOICES |= {"decay": ("linear", "inverse-sqrt"), "metric": ("bleu", "accuracy")}
 _FRACTIONS = {"dropout", "label_smoothing", "adam_beta1", "adam_beta2"}
-
-
-def _preset(name: str, sources: int) -> dict[str, Any]:
-    """How a preset differs from `small`."""
-    if name == "tiny":
-        return {
-            "vocab_size": 500,
-            "embedding_size": 32,
-            "hidden_size": 64,
-            "attention_size": 32,
-            "maxout_size": 32,
-            "batch_size": 32,
-            "learning_rate": 0.01,
-            "warmup_steps": 50,
-            "dropout": 0.1,
-        }
-    if name == "paper":
-        return {
-            "vocab_size": 8000,
-            "embedding_size": 620,
-            "hidden_size": 1000,
-            "attention_size": 500,
-            "maxout_size": 500,
-            "beam": 16,
-            "steps": {1: 10_000, 2: 15_000}.get(sources, 40_000),
-            "batch_size": {1: 64, 2: 16}.get(sources, 8),
-            # The paper prints 0.01, but its toolkit ran Adam at the default of 0.001.
-            "learning_rate": 0.001,
-            "adam_beta2": 0.999,
-            "warmup_steps": 0,
-            "decay_fraction": 0.0,
-            "dropout": 0.0,
-            "label_smoothing": 0.0,
-            "patience": 0,
-            "validate_every": 1000,
-        }
-    return {}
 
 
 def flag(name: str) -> str:
@@ -124,11 +98,20 @@ def make_settings(options: Mapping[str, Any]) -> Settings:
             if value not in _CHOICES[name]:
                 raise InputError(f"{label} must be {' or '.join(_CHOICES[name])}, not {value!r}")
         elif name in (*_FRACTIONS, "decay_fraction", "learning_rate", "clip_norm"):
-            least = 1e-12 if name in ("learning_rate", "clip_norm") else 0
+            least = 1e-12 if name == "learning_rate" else 0
             check_number(label, value, least, 1 if name in _FRACTIONS else float("inf"))
             given[name] = float(value)
         elif name not in ("source", "target"):
             least = 0 if name in ("seed", "patience", "warmup_steps") else 1
             check_number(label, value, least, whole=True)
             given[name] = int(value)
-    return Settings(**overlay(_preset(given.get("preset", "small"), len(source)), given))
+    arch, inputs = given.get("arch", "lstm"), 1 if given.get("method") == "pooled" else len(source)
+    settings = Settings(**overlay(preset(arch, given.get("preset", "small"), inputs), given))
+    for name in {name for sizes in SIZES.values() for name in sizes._fields} & given.keys():
+        if name not in SIZES[arch]._fields:
+            raise InputError(
+                f"--arch {arch} has no {name}. It has {', '.join(SIZES[arch]._fields)}"
+            )
+    if settings.heads and (settings.embedding_size or 0) % math.lcm(2, settings.heads):
+        raise InputError(f"embedding_size must be even, and a multiple of heads ({settings.heads})")
+    return settings

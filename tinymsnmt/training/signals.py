@@ -17,7 +17,10 @@ def collected_signals() -> Iterator[list[int]]:
         received.append(number)
 
     is_main = threading.current_thread() is threading.main_thread()  # no other may set handlers
-    before = {n: signal.signal(n, collect) for n in (signal.SIGINT, signal.SIGTERM) if is_main}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)  # a closed terminal, except under nohup
+    before = {number: signal.signal(number, collect) for number in numbers if is_main}
     try:
         yield received
     finally:

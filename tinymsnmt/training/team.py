@@ -23,6 +23,7 @@ MIN_ROWS = 8  # for a worker: with fewer, it spends its time reading weights, no
 
 def plan(threads: int, batch_rows: int) -> tuple[int, int]:
     """How many workers, and how many BLAS threads in each."""
+    threads = int(threads)
     workers = max(1, min(threads, batch_rows // MIN_ROWS))
     return workers, min(threads // workers, MAX_BLAS_THREADS)
 
@@ -79,18 +80,22 @@ class Team(ExitStack):
         """
         settings, dloss = self._settings, 1 / (tokens or sum(map(len, targets)))
         shares = []
-        for index, own in enumerate(split_batch(sources, targets, self.size), rank * self.size):
+        parts = self.size * settings.accumulate
+        for index, own in enumerate(split_batch(sources, targets, parts), rank * parts):
             seed = int(np.random.SeedSequence([settings.seed, step, index]).generate_state(1)[0])
             drop = Dropout(settings.dropout, seed)
-            shares.append([Share(*own, drop, settings.label_smoothing, dloss)])
-        loss = sum(self._call("backpropagate", shares))
+            shares.append(Share(*own, drop, settings.label_smoothing, dloss))
+        loss = sum(self._call("backpropagate", [shares[k :: self.size] for k in range(self.size)]))
         squares = sum(self._call("sum_gradients", [[]] * self.size))
         return loss, scalar(namespace(squares).sqrt(squares))
 
     def update(self, step: int, rate: float, norm: Scalar) -> None:
         """One step of Adam along `gradient`."""
         settings = self._settings
-        betas, clip = (settings.adam_beta1, settings.adam_beta2), clipping(norm, settings.clip_norm)
+        betas, clip = (
+            (settings.adam_beta1, settings.adam_beta2),
+            clipping(norm, settings.clip_norm or 1e30),
+        )
         self._call("update", [[step, rate, betas, clip]] * self.size)
 
     def _call(self, method: str, arguments: Sequence[Sequence[Any]]) -> list[Any]:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from statistics import mean
+from typing import Any
 
 from sacrebleu.metrics import BLEU
 
 from tinymsnmt.decoding.translator import Translator
 from tinymsnmt.models.decodable import EOS
-from tinymsnmt.nn import Dropout
 from tinymsnmt.storage.system import System
 from tinymsnmt.text.languages import canonical
 from tinymsnmt.training.data import Text
@@ -16,7 +17,6 @@ _INDIC = ["as", "bn", "gu", "hi", "kn", "ml", "mr", "ne", "or", "pa", "ta", "te"
 # sacreBLEU's default, 13a, leaves the danda attached and does not split text with no spaces.
 _TOKENIZERS = {"zh": "zh"} | dict.fromkeys(_INDIC, "intl")
 _TOKENIZERS |= dict.fromkeys(["ja", "ko", "th", "km", "lo", "my"], "char")
-_BATCH_SIZE = 32
 
 
 def bleu(translations: Sequence[str], references: Sequence[str], language: str) -> float:
@@ -27,35 +27,44 @@ def bleu(translations: Sequence[str], references: Sequence[str], language: str) 
 
 
 class DevSet:
+    """A pooled model is scored on each language by itself, and by the mean of those scores."""
+
     def __init__(self, text: Text, system: System, threads: int) -> None:
-        self._system, self._translator = system, Translator([system], _threads=threads)
-        rows = [row for row in text.rows if row[-1] and any(row[:-1])]
-        self._rows = [dict(zip(text.languages, row, strict=True)) for row in rows]
-        self._references = [row[-1] for row in rows]
-        vocabularies = system.vocabularies
-        subwords = [*vocabularies.of.values(), vocabularies.target]
-        pieces = [
-            [
-                model.encode(cell)[: vocabularies.cut]
-                for model, cell in zip(subwords, row, strict=True)
-            ]
-            for row in rows
-        ]
-        self._pieces = sorted(pieces, key=lambda row: len(row[-1]))
+        self._system, (*sources, target) = system, text.languages
+        self._parts: dict[str, tuple[Translator, list[dict[str, str]]]] = {}
+        rows = [dict(zip(text.languages, row, strict=True)) for row in text.rows]
+        for group in [[name] for name in sources] if system.vocabularies.is_pooled else [sources]:
+            if own := [row for row in rows if row[target] and any(row[name] for name in group)]:
+                self._parts["+".join(group)] = Translator([system], group, _threads=threads), own
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return sum(len(rows) for _, rows in self._parts.values())
 
-    def scores(self) -> tuple[float, float]:
-        """BLEU by greedy search, and the loss per token without dropout or smoothing."""
-        (vocabularies, network), loss, tokens = self._system, 0.0, 0
-        for start in range(0, len(self), _BATCH_SIZE):
-            rows = self._pieces[start : start + _BATCH_SIZE]
-            sources = vocabularies.encoder_inputs([row[:-1] for row in rows])
-            targets = [[*row[-1], EOS] for row in rows]
-            loss += float(network(sources, targets, Dropout())[0])
-            tokens += sum(map(len, targets))
-        if not math.isfinite(loss):  # then a search would find nothing
-            return 0.0, math.inf
-        translations = self._translator.translate(self._rows, beam=1)
-        return bleu(translations, self._references, self._translator.target), loss / tokens
+    def scores(self) -> dict[str, Any]:
+        """As the log has them."""
+        parts = {name: self._score(*part) for name, part in self._parts.items()}
+        scores: dict[str, Any] = {
+            key: mean(part[key] for part in parts.values())
+            for key in ("dev_bleu", "dev_loss", "dev_accuracy")
+        }
+        return scores | ({"by_language": parts} if self._system.vocabularies.is_pooled else {})
+
+    def _score(self, translator: Translator, rows: list[dict[str, str]]) -> dict[str, float]:
+        """BLEU by greedy search. The loss and accuracy per piece, given the true ones before."""
+        vocabularies, references = (
+            self._system.vocabularies,
+            [row[translator.target] for row in rows],
+        )
+        targets = [
+            [*vocabularies.target.encode(text)[: vocabularies.cut], EOS] for text in references
+        ]
+        walks, tokens = translator._force(translator._encode(rows), targets), sum(map(len, targets))
+        loss = -sum(walk.log_probability for walk in walks) / tokens
+        translations = (
+            translator.translate(rows, beam=1) if math.isfinite(loss) else [""] * len(rows)
+        )
+        return {
+            "dev_bleu": bleu(translations, references, translator.target),
+            "dev_loss": loss,
+            "dev_accuracy": sum(walk.hits for walk in walks) / tokens,
+        }

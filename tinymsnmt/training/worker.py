@@ -35,9 +35,12 @@ class Worker:
         workers, size = len(memory) - 3, memory.shape[1]
         self._columns = memory[:, size * index // workers : size * (index + 1) // workers]
 
-    def backpropagate(self, share: Share) -> Scalar:
-        """Returns the share's part of the batch's mean loss."""
+    def backpropagate(self, *shares: Share) -> Scalar:
+        """Takes the shares one after another. Returns their part of the batch's mean loss."""
         self._grads.fill(0)
+        return sum(map(self._add_gradient, shares))
+
+    def _add_gradient(self, share: Share) -> Scalar:
         if not share.targets:
             return 0.0
         with np.errstate(all="ignore"):  # the trainer reports a divergence, with advice

@@ -3,13 +3,15 @@ import pytest
 
 from tests.helpers import random_batch, random_model
 from tinymsnmt.decoding.forced import force
-from tinymsnmt.models.rnn import RNN, Sizes
+from tinymsnmt.models import SIZES
 from tinymsnmt.nn import Dropout
+from tinymsnmt.storage.system import Blueprint
 
 
+@pytest.mark.parametrize("arch", SIZES)
 @pytest.mark.parametrize("encoders", [1, 2, 3])
-def test_a_batch_equals_its_sentences_one_at_a_time(encoders):
-    (model, grads), (sources, targets) = random_model(encoders), random_batch(encoders)
+def test_a_batch_equals_its_sentences_one_at_a_time(encoders, arch):
+    (model, grads), (sources, targets) = random_model(encoders, arch=arch), random_batch(encoders)
     loss, backward = model(sources, targets, Dropout(), 0.1)
     backward()
     together, total = grads.copy(), 0
@@ -22,9 +24,10 @@ def test_a_batch_equals_its_sentences_one_at_a_time(encoders):
     np.testing.assert_allclose(grads, together, atol=1e-11)
 
 
+@pytest.mark.parametrize("arch", SIZES)
 @pytest.mark.parametrize("encoders", [1, 2, 3])
-def test_decoding_step_by_step_equals_teacher_forcing(encoders):
-    (model, _), (sources, targets) = random_model(encoders), random_batch(encoders)
+def test_decoding_step_by_step_equals_teacher_forcing(encoders, arch):
+    (model, _), (sources, targets) = random_model(encoders, arch=arch), random_batch(encoders)
     for i, walk in enumerate(force(model, sources, targets)):
         loss, _ = model([[side[i]] for side in sources], [targets[i]], Dropout())
         assert walk.log_probability == pytest.approx(-loss, rel=1e-12)
@@ -33,8 +36,9 @@ def test_decoding_step_by_step_equals_teacher_forcing(encoders):
             np.testing.assert_allclose(weights.sum(axis=1), 1)
 
 
-def test_float32_stays_float32():
-    model = RNN([9], 9, Sizes(4, 5, 3, 4), np.random.default_rng(0))
+@pytest.mark.parametrize("arch", SIZES)
+def test_float32_stays_float32(arch):
+    model = Blueprint([9], 9, SIZES[arch](4, 5, 2, 2)).build(np.random.default_rng(0))
     sources, targets = random_batch()
     assert model(sources, targets, Dropout(0.1), 0.1)[0].dtype == np.float32
     assert model.step(model.start(sources), np.ones(6, int))[0].dtype == np.float32
