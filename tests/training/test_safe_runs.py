@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
+from itertools import count
 
 import numpy as np
 import pytest
@@ -51,16 +51,14 @@ def test_ctrl_c_saves_and_resume_is_exact(tmp_path, monkeypatch, capsys, undistu
 
 @pytest.mark.parametrize("failing_write", range(1, 13))
 def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch, undisturbed, failing_write):
-    writes, write = [], Path.write_bytes
+    writes = count(1)
 
-    def write_half(path, content):
-        writes.append(path)
-        if len(writes) == failing_write:
-            write(path, content[: len(content) // 2])
+    def lose_half(descriptor):
+        if next(writes) == failing_write:
+            os.ftruncate(descriptor, os.fstat(descriptor).st_size // 2)
             raise OSError(errno.ENOSPC, "No space left on device")
-        write(path, content)
 
-    monkeypatch.setattr(Path, "write_bytes", write_half)
+    monkeypatch.setattr(os, "fsync", lose_half)
     with pytest.raises(OSError, match=f"No space.*{tmp_path.name}"):
         quick_train(tmp_path, **RUN)
     assert not list(tmp_path.glob("*.partial"))
@@ -87,6 +85,16 @@ def test_real_signals_to_a_run_with_two_workers(cli, train_command, tmp_path):
         assert "Traceback" not in notes
     assert cli(*command).status == cli(*command, "--out", tmp_path / "whole").status == 0
     assert outcome(tmp_path / "run") == outcome(tmp_path / "whole")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs ulimit")
+def test_a_write_that_really_fails_is_a_clear_error(train_command, tmp_path):
+    command = [*COMMAND, *map(str, train_command), "--steps", "1", "--threads", "1"]
+    limited = ["bash", "-c", 'ulimit -f 500; exec "$@"', "bash", *command]
+    result = subprocess.run(limited, capture_output=True, text=True, check=False)
+    assert result.returncode == 2
+    assert "checkpoint.safetensors" in result.stderr
+    assert not list((tmp_path / "run").glob(".*"))
 
 
 def test_a_finished_run_stays_as_it_is_unless_given_more_steps(tmp_path):

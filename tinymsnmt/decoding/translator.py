@@ -68,6 +68,7 @@ class Translator:
         _average: str = "logits",
         _weights: Sequence[float] | None = None,
         _threads: int = 1,
+        _one_batch_at_a_time: bool = False,
     ) -> None:
         self.source: list[str] = list(_source or languages_of(_systems))
         self.target: str = _systems[0].vocabularies.config["target"]
@@ -81,6 +82,7 @@ class Translator:
         needed = _source or languages_of([s for s in _systems if not s.vocabularies.is_pooled])
         self._optional = [name for name in self.source if name not in needed]
         self._threads = int(_threads) if _systems[0].network.xp is np else 1
+        self._most_workers = 1 if _one_batch_at_a_time else self._threads
         self._warnings: set[str] = set()
 
     @classmethod
@@ -268,7 +270,7 @@ class Translator:
                 sources += member.vocabularies.encoder_inputs([rows[i].pieces[k] for i in batch])
             return work(sources, batch)
 
-        workers = max(1, min(self._threads, len(batches)))
+        workers = max(1, min(self._most_workers, len(batches)))
         with threadpool_limits(min(self._threads // workers, MAX_BLAS_THREADS), "blas"):
             pool = ThreadPoolExecutor(workers)
             try:

@@ -10,20 +10,25 @@ from pathlib import Path
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Gives a temporary path to write to, which takes the place of `path` if all goes well."""
-    partial = path.with_name(f".{path.name}.partial")
+    scratch = path.with_name(
+        f".{path.name}.partial"
+    )  # a folder: writers may add files of their own
+    partial = scratch / path.name
     try:
+        scratch.mkdir(exist_ok=True)  # it is still there after a kill
+        partial.touch()
+        mode = (path if path.exists() else partial).stat().st_mode
         yield partial
         with open(partial, "r+b") as file:
             os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, partial)
+        partial.chmod(mode)
         partial.replace(path)
     except OSError as error:
-        if error.filename in (None, str(partial)):
+        if error.errno and error.filename in (None, str(scratch), str(partial)):
             error.filename = str(path)
         raise
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_atomically(path: Path, content: bytes) -> None:

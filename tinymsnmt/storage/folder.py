@@ -14,7 +14,7 @@ from tinymsnmt.backend.arrays import Array
 from tinymsnmt.messages import InputError, check_number
 from tinymsnmt.models import SIZES
 from tinymsnmt.multisource import METHODS
-from tinymsnmt.storage.files import write_atomically
+from tinymsnmt.storage.files import replacing, write_atomically
 from tinymsnmt.storage.system import System, Vocabularies
 from tinymsnmt.text.languages import check_names
 from tinymsnmt.text.subwords import Subwords
@@ -93,7 +93,11 @@ def save_arrays(path: Path, arrays: Mapping[str, Array], metadata: object = None
             f"weights are not finite, so {path} stays as it was. Lower --learning-rate"
         )
     header = None if metadata is None else {"json": json.dumps(metadata)}
-    write_atomically(path, safetensors.numpy.save(dict(arrays), header))
+    try:
+        with replacing(path) as partial:
+            safetensors.numpy.save_file(dict(arrays), partial, header)
+    except SafetensorError as error:
+        raise OSError(f"cannot write {path}: {error}") from None
 
 
 def load_arrays(path: Path) -> tuple[dict[str, Array], Any]:

@@ -35,7 +35,11 @@ class DevSet:
         rows = [dict(zip(text.languages, row, strict=True)) for row in text.rows]
         for group in [[name] for name in sources] if system.vocabularies.is_pooled else [sources]:
             if own := [row for row in rows if row[target] and any(row[name] for name in group)]:
-                self._parts["+".join(group)] = Translator([system], group, _threads=threads), own
+                # This thread can reuse the memory that training has freed; others could not.
+                translator = Translator(
+                    [system], group, _threads=threads, _one_batch_at_a_time=True
+                )
+                self._parts["+".join(group)] = translator, own
 
     def __len__(self) -> int:
         return sum(len(rows) for _, rows in self._parts.values())
