@@ -53,7 +53,7 @@ _TRANSFORMER: dict[str, dict[str, Any]] = {
         "heads": 4,
         "epochs": 15,
         "warmup_steps": 400,
-        "dropout": 0.1,
+        "dropout": 0.15,
     },
     "paper": {
         "vocab_size": 32000,
