@@ -58,26 +58,30 @@ def scale(data: Path, work: Path) -> None:
         out = work / str(count)
         process = start_training(work / "big", data, out, "--steps 20 --log-every 1")
         print(f"{count:,} rows, to the first step: {watch(process, out / 'log.jsonl')}", flush=True)
-    start_training(data / "train", data, work / "tiny", "--preset tiny --epochs 1").wait()
-    for count in (10_000, 100_000):
+    start_training(data / "train", data, work / "tiny", "--preset tiny --steps 300").wait()
+    for count in (5_000, 50_000):
         write_rows(data, work / "big", count)
         process = start("translate", work / "tiny", "--input", work / "big", "--beam", 1)
         print(f"translating {count:,} rows: {watch(process)}", flush=True)
 
 
 def kills(data: Path, work: Path) -> None:
-    flags = "--preset tiny --steps 3000 --batch-size 16 --validate-every 150 --patience 0"
+    flags = "--preset tiny --steps 300 --batch-size 16 --validate-every 100 --log-every 1"
     flags += " --save-every 2 --resume"  # so often that many kills fall within a save
     watch(start_training(data / "val", data, work / "whole", flags))
-    rng = random.Random(1)
-    for _ in range(KILLS):
+    rng, log = random.Random(1), work / "killed/log.jsonl"
+    for step in [0, *sorted([99, *rng.sample(range(1, 280), KILLS - 2)])]:  # 100 validates
         process = start_training(data / "val", data, work / "killed", flags)
-        time.sleep(rng.uniform(0, 3))
-        if process.poll() is not None:
-            raise SystemExit(f"the run ended by itself, with status {process.returncode}")
+        begun = time.time()
+        while step and not (
+            log.exists() and log.stat().st_mtime > begun and log.read_text().count("\n") >= step
+        ):
+            if process.poll() is not None:
+                raise SystemExit(f"the run ended by itself, with status {process.returncode}")
+            time.sleep(0.01)
+        time.sleep(rng.uniform(0, 0.2 if step else 1))
         process.kill()
         process.wait()
-    print((work / "killed/log.jsonl").read_text().splitlines()[-1], "was logged last")
     watch(start_training(data / "val", data, work / "killed", flags))
     if len({(work / run / "model.safetensors").read_bytes() for run in ("whole", "killed")}) > 1:
         raise SystemExit("the models differ")
