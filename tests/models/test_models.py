@@ -4,6 +4,7 @@ import pytest
 from tests.helpers import random_batch, random_model
 from tinymsnmt.decoding.forced import force
 from tinymsnmt.models import SIZES
+from tinymsnmt.models.decodable import EOS
 from tinymsnmt.nn import Dropout
 from tinymsnmt.storage.system import Blueprint
 
@@ -42,6 +43,14 @@ def test_float32_stays_float32(arch):
     sources, targets = random_batch()
     assert model(sources, targets, Dropout(0.1), 0.1)[0].dtype == np.float32
     assert model.step(model.start(sources), np.ones(6, int))[0].dtype == np.float32
+
+
+def test_an_empty_source_adds_nothing_to_attend_to():
+    sources, _ = random_batch(2)
+    sources[1][2] = [EOS]
+    lstm, transformer = (random_model(2, arch=arch)[0].start(sources) for arch in SIZES)
+    for values in (lstm.memories[1].values, transformer.memories[-1][1]):
+        assert values.any(axis=(1, 2)).tolist() == [True, True, False, True, True, True]
 
 
 def test_the_output_is_tied_when_the_sizes_allow():

@@ -5,13 +5,24 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tinymsnmt.backend.arrays import Array, upload
+from tinymsnmt.backend.arrays import Array, namespace, upload
 from tinymsnmt.nn.packing import Ids
 
 UNK, BOS, EOS = 0, 1, 2  # unknown, beginning and end of sentence, in every vocabulary
 
 Sources = Sequence[Sequence[Ids]]  # [encoder][sentence]; each sentence ends with EOS
 Targets = Sequence[Sequence[int]]  # [sentence], likewise
+
+
+def has_text(side: Sequence[Ids]) -> Array:
+    """(B,) on the host: which sentences are more than EOS."""
+    return np.array([len(ids) > 1 for ids in side])
+
+
+def silence_empty(values: Array, side: Sequence[Ids]) -> None:
+    """Zeroes the values (B, S, .) of empty sources. Attending to a lone EOS would say "stop"."""
+    if len(empty := np.flatnonzero(~has_text(side))):
+        values[namespace(values).asarray(empty)] = 0
 
 
 def side_by_side(sentence: Array, xp: Any) -> tuple[tuple[Array, ...], tuple[int, int]]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinymsnmt.backend.arrays import Array, namespace
-from tinymsnmt.models.decodable import BOS, Sources, side_by_side
+from tinymsnmt.models.decodable import BOS, Sources, side_by_side, silence_empty
 from tinymsnmt.nn import BiLSTM, Dropout, Embedding, Layer, Linear, Packing, cross_entropy, maxout
 from tinymsnmt.nn.attention import Memory
 from tinymsnmt.nn.decoder import Decoder
@@ -156,6 +156,8 @@ class RNN(Layer):
         (s, encoded), _ = self._encode(packed, Dropout())
         attentions = zip(self.decoder.attentions, encoded, packed, strict=True)
         memories = [attention.remember(h, packing)[0] for attention, h, (_, packing) in attentions]
+        for memory, side in zip(memories, sources, strict=True):
+            silence_empty(memory.values, side)
         rows = np.arange(len(s))
         return State(memories, rows, s, self.xp.zeros_like(s), rows, [])
 

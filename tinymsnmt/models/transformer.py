@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinymsnmt.backend.arrays import Array, namespace
-from tinymsnmt.models.decodable import BOS, Sources, Targets, side_by_side
+from tinymsnmt.models.decodable import BOS, Sources, Targets, side_by_side, silence_empty
 from tinymsnmt.nn import Dropout, Embedding, Layer, Linear, Packing, cross_entropy
 from tinymsnmt.nn.loss import log_softmax
 from tinymsnmt.nn.multihead import (
@@ -159,6 +159,9 @@ class Transformer(Layer):
             ]
             for block in self.decoder.blocks
         ]
+        for memory in memories:
+            for pairs, side in zip(memory, sources, strict=True):
+                silence_empty(pairs, side)
         caches = [memory[0][:, :0] for memory in memories]  # empty, of the right shape
         return State(
             memories, [mask for *_, mask in encoded], np.arange(len(caches[0])), caches, []

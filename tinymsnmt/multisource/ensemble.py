@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinymsnmt.backend.arrays import Array, namespace
-from tinymsnmt.models.decodable import Decodable, Sources
+from tinymsnmt.models.decodable import Decodable, Sources, has_text
 from tinymsnmt.nn.loss import log_softmax
 
 AVERAGES = ("logits", "logprobs", "probs")
@@ -34,13 +34,13 @@ class Ensemble:
         self.encoder_count = sum(member.encoder_count for member in members)
 
     def start(self, sources: Sources) -> State:
-        states, has_text = [], []
+        states, has_source = [], []
         for member in self.members:
             own, sources = sources[: member.encoder_count], sources[member.encoder_count :]
             states.append(member.start(own))
-            has_text.append(np.any([[len(ids) > 1 for ids in side] for side in own], axis=0))
+            has_source.append(np.any([has_text(side) for side in own], axis=0))
         # A member whose source is empty (EOS alone) abstains, unless all of them would.
-        weights = np.transpose(has_text) * self.weights
+        weights = np.transpose(has_source) * self.weights
         weights[weights.sum(axis=1) == 0] = self.weights
         return State(states, weights / weights.sum(axis=1, keepdims=True))
 
