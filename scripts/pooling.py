@@ -41,7 +41,7 @@ def run(data: Path, runs: Path, languages: list[str]) -> dict[str, float]:
         out=runs / "+".join(languages),
         source=languages,
         target="en",
-        epochs=15 if languages == ["fr"] else 5,  # so few rows need more passes to be a fair rival
+        epochs=12 if languages == ["fr"] else 4,  # so few rows need more passes to be a fair rival
         **SETTINGS,
     )
     test, scores = read(data / "test"), {}
