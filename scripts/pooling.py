@@ -18,8 +18,8 @@ from tinymsnmt.training.validation import bleu
 
 ROWS = {"fr": 2_800, "es": 12_000, "pt": 12_000}  # the last gets what is left, if that is less
 DEV_ROWS = 200
-SETTINGS = {"arch": "transformer", "method": "pooled", "batch_size": 32, "validate_every": 750}
-SETTINGS |= {"dropout": 0.1, "threads": 1, "resume": True}
+SETTINGS = {"arch": "transformer", "method": "pooled", "batch_size": 32, "validate_every": 1000}
+SETTINGS |= {"dropout": 0.1, "warmup_steps": 200, "threads": 1, "resume": True}
 
 
 def read(prefix: Path) -> list[dict[str, str]]:
@@ -41,7 +41,7 @@ def run(data: Path, runs: Path, languages: list[str]) -> dict[str, float]:
         out=runs / "+".join(languages),
         source=languages,
         target="en",
-        epochs=12 if languages == ["fr"] else 4,  # so few rows need more passes to be a fair rival
+        epochs=9 if languages == ["fr"] else 3,  # so few rows need more passes to be a fair rival
         **SETTINGS,
     )
     test, scores = read(data / "test"), {}
