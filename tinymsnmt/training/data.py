@@ -130,9 +130,7 @@ class Examples:
                 for e, cell in zip(encoded, row, strict=True)
                 if words and cell.count(" ") >= words
             ]
-            for example in (pooled.separate(encoded) if vocabularies.is_pooled else []) or [
-                encoded
-            ]:
+            for example in pooled.separate(encoded) if vocabularies.is_pooled else [encoded]:
                 if not all(example):
                     empty += 1
                 elif any(len(ids) > limit or ids in wordy for ids in example):

@@ -92,10 +92,8 @@ class Team(ExitStack):
     def update(self, step: int, rate: float, norm: Scalar) -> None:
         """One step of Adam along `gradient`."""
         settings = self._settings
-        betas, clip = (
-            (settings.adam_beta1, settings.adam_beta2),
-            clipping(norm, settings.clip_norm or 1e30),
-        )
+        betas = settings.adam_beta1, settings.adam_beta2
+        clip = clipping(norm, settings.clip_norm or 1e30)  # 0 never clips
         self._call("update", [[step, rate, betas, clip]] * self.size)
 
     def _call(self, method: str, arguments: Sequence[Sequence[Any]]) -> list[Any]:
