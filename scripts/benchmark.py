@@ -31,7 +31,8 @@ from tinymsnmt.storage.folder import load_system
 from tinymsnmt.storage.system import Blueprint
 from tinymsnmt.text.corpus import read_corpus
 from tinymsnmt.training.batching import Batches
-from tinymsnmt.training.data import Examples, Text, learn_vocabularies
+from tinymsnmt.training.data import Text, learn_vocabularies
+from tinymsnmt.training.examples import Examples
 from tinymsnmt.training.settings import Settings, make_settings
 from tinymsnmt.training.team import Team, plan
 

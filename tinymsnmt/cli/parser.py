@@ -85,6 +85,7 @@ def _add_train(parser: Any) -> None:
         add(name, type=int, metavar="N", help=meaning)
     add("--learning-rate", type=float, metavar="X", help="Adam's highest rate")
     add("--dropout", type=float, metavar="P")
+    add("--source-dropout", type=float, metavar="P", help="hide sources, to learn any subset")
     add("--label-smoothing", type=float, metavar="X")
     add("--target-subwords", metavar="MODEL", help="reuse its target pieces, to ensemble with it")
 

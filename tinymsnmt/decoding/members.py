@@ -11,6 +11,8 @@ from tinymsnmt.storage.folder import load_system
 from tinymsnmt.storage.system import System, Vocabularies
 from tinymsnmt.text.languages import canonical, check_names, find_language
 
+WITHOUT_SOURCE_DROPOUT = "It is worse without, unless it is trained with --source-dropout"
+
 
 class Member(NamedTuple):
     """A voice in the ensemble. A pooled model has one for each source."""
@@ -63,6 +65,8 @@ def choose_sources(source: object, folders: list[Path], systems: list[System]) -
         missing = [name for name in reads if canonical(name) not in map(canonical, chosen)]
         if missing == reads:
             raise InputError(f"{folder} reads {' '.join(reads)}: add it to --source, or omit it")
-        if missing and not vocabularies.is_pooled:
-            note(f"warning: {folder} was trained with {' '.join(missing)}, and is worse without")
+        if missing and not vocabularies.reads_any_subset:
+            note(
+                f"warning: {folder} was trained with {' '.join(missing)}. {WITHOUT_SOURCE_DROPOUT}"
+            )
     return chosen

@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from tinymsnmt.backend.arrays import Array
-from tinymsnmt.backend.cpu import MAX_BLAS_THREADS, keep_freed_memory, usable_cores
+from tinymsnmt.backend.cpu import keep_freed_memory, usable_cores
 from tinymsnmt.backend.device import array_library
+from tinymsnmt.decoding.batches import in_batches
 from tinymsnmt.decoding.beam import beam_search
 from tinymsnmt.decoding.forced import Walk, force
-from tinymsnmt.decoding.members import choose_sources, languages_of, load_systems, members_for
+from tinymsnmt.decoding.members import (
+    WITHOUT_SOURCE_DROPOUT,
+    choose_sources,
+    languages_of,
+    load_systems,
+    members_for,
+)
+from tinymsnmt.decoding.rows import sentences_of
 from tinymsnmt.messages import InputError, check_number, note
 from tinymsnmt.models.decodable import EOS, UNK, Decodable, Sources
 from tinymsnmt.multisource.ensemble import AVERAGES, Ensemble
-from tinymsnmt.storage.system import System
+from tinymsnmt.storage.system import System, Vocabularies
 from tinymsnmt.text.corpus import PathLike, Row
-from tinymsnmt.text.languages import canonical, find_languages
-from tinymsnmt.text.normalize import normalize
+from tinymsnmt.text.languages import canonical
 
 _Result = TypeVar("_Result")
 BATCH_SIZE = 64
@@ -78,11 +83,13 @@ class Translator:
             models = [member.model for member in self._members]
             shares = [(_weights[m] if _weights else 1) / models.count(m) for m in models]
             self._model = Ensemble([member.network for member in self._members], shares, _average)
-        # A pooled model takes whichever of its languages a row has, unless they were named.
-        needed = _source or languages_of([s for s in _systems if not s.vocabularies.is_pooled])
+        # Some models take whichever of their languages a row has, unless these were named.
+        needed = _source or languages_of(
+            [s for s in _systems if not s.vocabularies.reads_any_subset]
+        )
         self._optional = [name for name in self.source if name not in needed]
         self._threads = int(_threads) if _systems[0].network.xp is np else 1
-        self._most_workers = 1 if _one_batch_at_a_time else self._threads
+        self._most_at_once = 1 if _one_batch_at_a_time else self._threads
         self._warnings: set[str] = set()
 
     @classmethod
@@ -150,17 +157,7 @@ class Translator:
 
     def rescore(self, rows: Iterable[Row], *, batch_size: int = BATCH_SIZE) -> list[float]:
         """The total log-probability of each row's target sentence, end of sentence included."""
-        rows = list(rows) if isinstance(rows, Iterator) else rows
-        encoded, targets = self._encode(rows), []
-        for (text,) in self._sentences(rows, [self.target]):
-            targets.append([*self._first.target.encode(text), EOS])
-            if len(targets[-1]) > MAX_TARGET:  # a cut target's score would be wrong
-                raise InputError(
-                    f"a target has over {MAX_TARGET:,} pieces: {text[:40]}... Split it"
-                )
-            if UNK in targets[-1]:
-                self._warn("characters that training never saw are scored as one unknown piece")
-        walks = self._force(encoded, targets, batch_size)
+        walks = self._force(*self._encode_pairs(rows), batch_size)
         return [walk.log_probability for walk in walks]
 
     def attention(
@@ -169,10 +166,15 @@ class Translator:
         """Translates each row, and gives the attention weights for each of its sources."""
         encoded = self._encode(rows)
         targets = [found[0][1] for found in self._search(encoded, 1, beam, 1.0, batch_size)]
-        walks, subwords = self._force(encoded, targets, batch_size), self._first.target
+        return self._attention_along(encoded, targets, batch_size)
+
+    def _attention_along(
+        self, rows: list[_Encoded], targets: list[list[int]], batch_size: int = BATCH_SIZE
+    ) -> list[Attention]:
+        walks, subwords = self._force(rows, targets, batch_size), self._first.target
         return [
             Attention(subwords.decode(target), subwords.pieces(target), self._by_source(row, walk))
-            for row, target, walk in zip(encoded, targets, walks, strict=True)
+            for row, target, walk in zip(rows, targets, walks, strict=True)
         ]
 
     def _by_source(self, row: _Encoded, walk: Walk) -> list[SourceAttention]:
@@ -189,41 +191,41 @@ class Translator:
                     sources.append(SourceAttention(language, model, pieces, own))
         return sources
 
-    def _sentences(self, rows: Iterable[Row | str], languages: list[str]) -> list[list[str]]:
-        example = "{" + ", ".join(f'"{language}": ...' for language in languages) + "}"
-        if isinstance(rows, str | Mapping):
-            raise InputError(f"give a list of rows, like [{example}]")
-        sentences = []
-        for number, row in enumerate(rows, 1):
-            if isinstance(row, str) and len(languages) == 1:
-                row = {languages[0]: row}
-            if not isinstance(row, Mapping):
-                raise InputError(f"row {number} must be like {example}")
-            keys = find_languages(languages, map(str, row), f"row {number}", self._optional)
-            cells = [row[keys[name]] if name in keys else None for name in languages]
-            if not all(isinstance(cell, str | None) for cell in cells):
-                raise InputError(f"row {number}: each sentence must be a string or None")
-            sentences.append([normalize(cell or "") for cell in cells])
-        return sentences
-
     def _encode(self, rows: Iterable[Row | str]) -> list[_Encoded]:
         encoded = []
-        for row in self._sentences(rows, self.source):
+        for row in sentences_of(rows, self.source, self._optional):
             text_of = dict(zip(map(canonical, self.source), row, strict=True))
-            pieces = [
-                [
-                    self._cut(own.of[name].encode(text_of.get(canonical(name), "")), own.cut)
-                    for name in own.languages
-                ]
-                for _, own, _ in self._members
-            ]
+            pieces = [self._pieces(member.vocabularies, text_of) for member in self._members]
             encoded.append(_Encoded(pieces, max(len(ids) for own in pieces for ids in own)))
         return encoded
 
-    def _cut(self, ids: list[int], limit: int) -> list[int]:
-        if len(ids) > limit:
-            self._warn(f"long sources are cut at the limit of {limit} pieces. Split them")
-        return ids[:limit]
+    def _pieces(self, vocabularies: Vocabularies, text_of: dict[str, str]) -> list[list[int]]:
+        """Of each language that one member reads."""
+        texts = {name: text_of.get(canonical(name)) for name in vocabularies.languages}
+        if "" in texts.values() and any(texts.values()) and not vocabularies.reads_any_subset:
+            self._warn(
+                f"some rows lack a source that a model was trained with. {WITHOUT_SOURCE_DROPOUT}"
+            )
+        pieces = [vocabularies.of[name].encode(text or "") for name, text in texts.items()]
+        if max(map(len, pieces)) > vocabularies.cut:
+            self._warn(
+                f"long sources are cut at the limit of {vocabularies.cut} pieces. Split them"
+            )
+        return [ids[: vocabularies.cut] for ids in pieces]
+
+    def _encode_pairs(self, rows: Iterable[Row]) -> tuple[list[_Encoded], list[list[int]]]:
+        """The sources and the targets."""
+        rows = list(rows) if isinstance(rows, Iterator) else rows
+        encoded, targets = self._encode(rows), []
+        for (text,) in sentences_of(rows, [self.target], []):
+            targets.append([*self._first.target.encode(text), EOS])
+            if len(targets[-1]) > MAX_TARGET:  # a cut target's score would be wrong
+                raise InputError(
+                    f"a target has over {MAX_TARGET:,} pieces: {text[:40]}... Split it"
+                )
+            if UNK in targets[-1]:
+                self._warn("characters that training never saw are scored as one unknown piece")
+        return encoded, targets
 
     def _warn(self, text: str) -> None:
         if text not in self._warnings:
@@ -259,23 +261,11 @@ class Translator:
     def _in_batches(
         self, work: Callable[[Sources, list[int]], list[_Result]], rows: list[_Encoded], size: int
     ) -> list[_Result]:
-        """Runs `work` on batches of like length, a batch on each core. Results keep row order."""
-        check_number("--batch-size", size, 1, whole=True)
-        order = sorted(range(len(rows)), key=lambda i: -rows[i].longest)
-        batches = [order[start : start + size] for start in range(0, len(order), size)]
-
         def run(batch: list[int]) -> list[_Result]:
             sources = []
             for k, member in enumerate(self._members):
                 sources += member.vocabularies.encoder_inputs([rows[i].pieces[k] for i in batch])
             return work(sources, batch)
 
-        workers = max(1, min(self._most_workers, len(batches)))
-        with threadpool_limits(min(self._threads // workers, MAX_BLAS_THREADS), "blas"):
-            pool = ThreadPoolExecutor(workers)
-            try:
-                done = (pool.map if workers > 1 else map)(run, batches)
-                results = dict(zip(order, (r for part in done for r in part), strict=True))
-            finally:
-                pool.shutdown(cancel_futures=True)
-        return [results[i] for i in range(len(rows))]
+        lengths = [row.longest for row in rows]
+        return in_batches(run, lengths, size, self._threads, self._most_at_once)

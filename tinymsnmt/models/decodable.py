@@ -20,7 +20,7 @@ def has_text(side: Sequence[Ids]) -> Array:
 
 
 def silence_empty(values: Array, side: Sequence[Ids]) -> None:
-    """Zeroes the values (B, S, .) of empty sources. Attending to a lone EOS would say "stop"."""
+    """Zeroes the values (B, S, .) of empty sources, or a model new to them would read "stop"."""
     if len(empty := np.flatnonzero(~has_text(side))):
         values[namespace(values).asarray(empty)] = 0
 

@@ -94,10 +94,15 @@ class RNN(Layer):
     """An encoder for each source vocabulary. With one, it is the baseline and concat model."""
 
     def __init__(
-        self, source_vocab_sizes: Sequence[int], vocab_size: int, sizes: Sizes, rng: Rng
+        self,
+        source_vocab_sizes: Sequence[int],
+        vocab_size: int,
+        sizes: Sizes,
+        rng: Rng,
+        knows_empty: bool = False,
     ) -> None:
         (E, H, A, R), n = sizes, len(source_vocab_sizes)
-        self.encoder_count = n
+        self.encoder_count, self._knows_empty = n, knows_empty
         self.encoders = [Encoder(size, sizes, rng) for size in source_vocab_sizes]
         self.bridge = Bridge(n, H, rng)
         self.embedding = Embedding(vocab_size, E, rng)
@@ -156,8 +161,9 @@ class RNN(Layer):
         (s, encoded), _ = self._encode(packed, Dropout())
         attentions = zip(self.decoder.attentions, encoded, packed, strict=True)
         memories = [attention.remember(h, packing)[0] for attention, h, (_, packing) in attentions]
-        for memory, side in zip(memories, sources, strict=True):
-            silence_empty(memory.values, side)
+        if not self._knows_empty:
+            for memory, side in zip(memories, sources, strict=True):
+                silence_empty(memory.values, side)
         rows = np.arange(len(s))
         return State(memories, rows, s, self.xp.zeros_like(s), rows, [])
 

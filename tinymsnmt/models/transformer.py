@@ -110,9 +110,14 @@ class Transformer(Layer):
     """An encoder for each source vocabulary. The output is tied to the target embedding."""
 
     def __init__(
-        self, source_vocab_sizes: Sequence[int], vocab_size: int, sizes: Sizes, rng: Rng
+        self,
+        source_vocab_sizes: Sequence[int],
+        vocab_size: int,
+        sizes: Sizes,
+        rng: Rng,
+        knows_empty: bool = False,
     ) -> None:
-        self.encoder_count = len(source_vocab_sizes)
+        self.encoder_count, self._knows_empty = len(source_vocab_sizes), knows_empty
         self.encoders = [Stack(size, 0, sizes, rng) for size in source_vocab_sizes]
         self.decoder = Stack(vocab_size, self.encoder_count, sizes, rng)
         self.output = Linear(sizes.embedding_size, vocab_size, None)
@@ -159,9 +164,10 @@ class Transformer(Layer):
             ]
             for block in self.decoder.blocks
         ]
-        for memory in memories:
-            for pairs, side in zip(memory, sources, strict=True):
-                silence_empty(pairs, side)
+        if not self._knows_empty:
+            for memory in memories:
+                for pairs, side in zip(memory, sources, strict=True):
+                    silence_empty(pairs, side)
         caches = [memory[0][:, :0] for memory in memories]  # empty, of the right shape
         return State(
             memories, [mask for *_, mask in encoded], np.arange(len(caches[0])), caches, []

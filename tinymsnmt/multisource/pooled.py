@@ -12,10 +12,10 @@ from tinymsnmt.multisource.concat import encoder_inputs, encoder_languages
 __all__ = ["encoder_inputs", "encoder_languages", "separate"]
 
 
-def separate(row: Sequence[list[int]]) -> list[list[list[int]]]:
+def separate(row: Sequence[str]) -> list[list[str]]:
     """A row's sources and target -> a bilingual example for each source that it has.
 
     A row with no source gives one empty example, so that it is counted as left out.
     """
     *sources, target = row
-    return [[source, target] for source in sources if source] or [[[], target]]
+    return [[source, target] for source in sources if source] or [["", target]]

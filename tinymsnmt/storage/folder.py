@@ -60,6 +60,7 @@ def load_config(folder: Path) -> dict[str, Any]:
                 raise ValueError("unknown method or architecture")
             for name in (*SIZES[config["arch"]]._fields, "max_length", "beam"):
                 check_number(name, config[name], 1, whole=True)
+            check_number("source_dropout", config.get("source_dropout", 0), 0, 1)
             if not isinstance(config["sha256"], dict):
                 raise ValueError("no checksums")
             return config

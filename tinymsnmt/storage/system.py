@@ -18,11 +18,11 @@ class Blueprint(NamedTuple):
     source_vocab_sizes: list[int]
     vocab_size: int
     sizes: rnn.Sizes | transformer.Sizes
+    knows_empty: bool = False  # it trains on empty sources, and so learns what they mean
 
     def build(self, rng: Rng = None) -> Network:
-        if isinstance(self.sizes, rnn.Sizes):
-            return rnn.RNN(self.source_vocab_sizes, self.vocab_size, self.sizes, rng)
-        return transformer.Transformer(self.source_vocab_sizes, self.vocab_size, self.sizes, rng)
+        kind: Any = rnn.RNN if isinstance(self.sizes, rnn.Sizes) else transformer.Transformer
+        return kind(self.source_vocab_sizes, self.vocab_size, self.sizes, rng, self.knows_empty)
 
 
 @dataclass
@@ -36,6 +36,8 @@ class Vocabularies:
     def __post_init__(self) -> None:
         self.method = METHODS[self.config["method"]]
         self.is_pooled: bool = self.config["method"] == "pooled"
+        self.source_dropout: float = self.config.get("source_dropout", 0.0)
+        self.reads_any_subset = self.is_pooled or self.source_dropout > 0
         self.languages: list[str] = list(self.config["source"])
         self.encoder_languages: list[list[str]] = self.method.encoder_languages(self.languages)
         pairs = zip(self.encoder_languages, self.sources, strict=True)
@@ -45,7 +47,8 @@ class Vocabularies:
     def blueprint(self) -> Blueprint:
         kind = SIZES[self.config["arch"]]
         sizes = kind(*(self.config[name] for name in kind._fields))
-        return Blueprint([len(subwords) for subwords in self.sources], len(self.target), sizes)
+        source_sizes = [len(subwords) for subwords in self.sources]
+        return Blueprint(source_sizes, len(self.target), sizes, bool(self.source_dropout))
 
     def encoder_inputs(self, rows: Sequence[Sequence[list[int]]]) -> list[list[list[int]]]:
         """[row][language] pieces -> [encoder][row] pieces."""

@@ -1,18 +1,17 @@
-"""From rows of text to vocabularies and arrays of pieces, in little memory."""
+"""From rows of text to vocabularies, in little memory."""
 
 import hashlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.models.decodable import EOS, UNK, Sources
-from tinymsnmt.multisource import METHODS, pooled
+from tinymsnmt.models.decodable import UNK
+from tinymsnmt.multisource import METHODS
 from tinymsnmt.storage.folder import load_vocabularies
 from tinymsnmt.storage.system import Vocabularies
 from tinymsnmt.text.languages import canonical
@@ -108,61 +107,3 @@ def learn_vocabularies(
     subwords = [learned[group[0]] for group in groups]
     target = subwords.pop() if target is None else target
     return Vocabularies(asdict(settings) | extra, subwords, target)
-
-
-class Examples:
-    """The rows to train on. The pieces of all sentences lie end to end in one array."""
-
-    def __init__(self, text: Text, vocabularies: Vocabularies) -> None:
-        self._vocabularies = vocabularies
-        limit, words = vocabularies.config["max_length"], vocabularies.config["max_words"]
-        subwords = [*vocabularies.of.values(), vocabularies.target]
-        self._pieces = array("H" if max(map(len, subwords)) <= 1 << 16 else "i")
-        self._names = text.languages
-        if vocabularies.is_pooled:
-            self._names = ["/".join(vocabularies.languages), text.languages[-1]]
-        lengths = array("i")
-        empty = too_long = 0
-        for row in text.rows:
-            encoded = [model.encode(cell) for model, cell in zip(subwords, row, strict=True)]
-            wordy = [
-                e
-                for e, cell in zip(encoded, row, strict=True)
-                if words and cell.count(" ") >= words
-            ]
-            for example in pooled.separate(encoded) if vocabularies.is_pooled else [encoded]:
-                if not all(example):
-                    empty += 1
-                elif any(len(ids) > limit or ids in wordy for ids in example):
-                    too_long += 1
-                else:
-                    for ids in example:
-                        self._pieces.extend(ids)
-                        lengths.append(len(ids))
-        self._why = (
-            f"left out {empty:,} with an empty sentence and {too_long:,} with one of "
-            f"over {limit} pieces" + f" or {words} words" * bool(words)
-        )
-        if not lengths:
-            raise InputError(f"no row is left: {self._why}. Check the files, or raise --max-length")
-        self.lengths = np.array(lengths).reshape(-1, len(self._names))  # (rows, languages)
-        self._starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-
-    def __len__(self) -> int:
-        return len(self.lengths)
-
-    def batch(self, rows: Iterable[int]) -> tuple[Sources, list[list[int]]]:
-        """The encoders' inputs and the targets of these rows."""
-        width, sentences = self.lengths.shape[1], []
-        for row in rows:
-            bounds = self._starts[row * width : (row + 1) * width + 1].tolist()
-            sentences.append([self._pieces[a:b].tolist() for a, b in pairwise(bounds)])
-        targets = [[*row.pop(), EOS] for row in sentences]
-        return self._vocabularies.encoder_inputs(sentences), targets
-
-    def summary(self) -> str:
-        lengths = ", ".join(
-            f"{name} {column.mean():.1f} (longest {column.max()})"
-            for name, column in zip(self._names, self.lengths.T, strict=True)
-        )
-        return f"rows: {len(self):,} kept; {self._why}\npieces a sentence: {lengths}"

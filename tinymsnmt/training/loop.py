@@ -15,7 +15,7 @@ from tinymsnmt.storage.folder import CHECKPOINT, WEIGHTS, save_arrays
 from tinymsnmt.training import run_folder
 from tinymsnmt.training.batching import Batches
 from tinymsnmt.training.cluster import Cluster
-from tinymsnmt.training.data import Examples
+from tinymsnmt.training.examples import Examples
 from tinymsnmt.training.settings import Settings
 from tinymsnmt.training.team import Team
 from tinymsnmt.training.validation import DevSet
@@ -86,7 +86,7 @@ class Trainer:
     def _step(self) -> None:
         settings, progress, start = self.settings, self.progress, time.perf_counter()
         progress.step += 1
-        sources, targets = self.examples.batch(self.batches.rows(progress.step))
+        sources, targets = self.examples.batch(self.batches.rows(progress.step), progress.step)
         loss, norm = self.team.backpropagate(sources, targets, progress.step)
         factor = schedule(progress.step, self.steps, settings.warmup_steps, settings.decay_fraction)
         if settings.decay == "inverse-sqrt":

@@ -17,7 +17,8 @@ from tinymsnmt.storage.system import System, Vocabularies
 from tinymsnmt.text.corpus import CorpusLike, PathLike, read_corpus, split_corpora
 from tinymsnmt.training.batching import Batches
 from tinymsnmt.training.cluster import Cluster, Rank
-from tinymsnmt.training.data import Examples, Text, borrow_subwords, learn_vocabularies
+from tinymsnmt.training.data import Text, borrow_subwords, learn_vocabularies
+from tinymsnmt.training.examples import Examples
 from tinymsnmt.training.loop import Trainer
 from tinymsnmt.training.mpi import World, launched_ranks
 from tinymsnmt.training.options import gather_options

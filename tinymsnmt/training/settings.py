@@ -48,6 +48,7 @@ class Settings:
     adam_beta2: float = 0.98
     clip_norm: float = 1.0
     dropout: float = 0.2
+    source_dropout: float = 0.0
     label_smoothing: float = 0.1
     average_last: int = 1
     metric: str = "bleu"
@@ -64,7 +65,7 @@ NAMES = [field.name for field in fields(Settings)]
 _EITHER = [("epochs", "steps"), ("batch_size", "batch_tokens")]
 _CHOICES = {"method": tuple(METHODS), "arch": tuple(SIZES), "preset": PRESETS}
 _CHOICES |= {"decay": ("linear", "inverse-sqrt"), "metric": ("bleu", "accuracy")}
-_FRACTIONS = {"dropout", "label_smoothing", "adam_beta1", "adam_beta2"}
+_FRACTIONS = {"dropout", "source_dropout", "label_smoothing", "adam_beta1", "adam_beta2"}
 
 
 def flag(name: str) -> str:
@@ -114,4 +115,6 @@ def make_settings(options: Mapping[str, Any]) -> Settings:
             )
     if settings.heads and (settings.embedding_size or 0) % math.lcm(2, settings.heads):
         raise InputError(f"embedding_size must be even, and a multiple of heads ({settings.heads})")
+    if settings.source_dropout and settings.method == "pooled":
+        raise InputError("--method pooled reads one source at a time: leave out --source-dropout")
     return settings

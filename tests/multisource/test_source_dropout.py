@@ -1,0 +1,76 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from tests.helpers import DEV, TEST, TRAIN, quick_train, random_batch
+from tinymsnmt import InputError, Translator
+from tinymsnmt.decoding.forced import force
+from tinymsnmt.models import SIZES
+from tinymsnmt.models.decodable import EOS
+from tinymsnmt.multisource.source_dropout import hide_sources
+from tinymsnmt.nn import Dropout
+from tinymsnmt.storage.system import Blueprint
+from tinymsnmt.training.validation import bleu
+
+
+def test_each_source_is_hidden_at_the_rate_and_never_all():
+    rng = np.random.default_rng(0)
+    kept = Counter(str(hide_sources([[5], [], [7]], 0.25, rng)) for _ in range(4000))
+    one = 0.25 * 0.75 + 0.25**2 / 2
+    expected = {"[[5], [], [7]]": 0.75**2, "[[5], [], []]": one, "[[], [], [7]]": one}
+    assert {row: n / 4000 for row, n in kept.items()} == pytest.approx(expected, abs=0.025)
+    assert all(hide_sources([[], [7]], 0.99, rng) == [[], [7]] for _ in range(50))
+
+
+@pytest.mark.parametrize("arch", SIZES)
+def test_an_empty_source_is_decoded_as_it_was_trained(arch):
+    model = Blueprint([9, 9], 9, SIZES[arch](4, 5, 2, 2), True).build(np.random.default_rng(0))
+    sources, targets = random_batch(2)
+    sources[0][1] = sources[1][4] = [EOS]
+    decoded = sum(walk.log_probability for walk in force(model, sources, targets))
+    assert -decoded == pytest.approx(model(sources, targets, Dropout())[0], rel=1e-5)
+
+
+@pytest.mark.parametrize(("method", "plain"), [("concat", "concat"), ("multi-encoder", "multi")])
+def test_one_model_translates_from_each_source_and_does_not_warn(
+    tmp_path, models, capsys, method, plain
+):
+    options = {"steps": 200, "batch_size": 16, "validate_every": 200, "method": method}
+    quick_train(tmp_path, TRAIN, DEV, source_dropout=0.25, **options)
+
+    def worst(folder):
+        capsys.readouterr()
+        alone = [Translator.load(folder, source=[name]).translate(TEST) for name in ("de", "fr")]
+        Translator.load(folder).translate([{"de": TEST[0]["de"], "fr": ""}])
+        scores = [bleu(own, [row["en"] for row in TEST], "en") for own in alone]
+        return min(scores), capsys.readouterr().err.count("--source-dropout")
+
+    (ours, quiet), (theirs, warnings) = worst(tmp_path), worst(getattr(models, plain))
+    assert ours > theirs + 10
+    assert (quiet, warnings) == (0, 3)
+    german = Translator.load(tmp_path, source=["de"]).translate(TEST)
+    assert Translator.load(tmp_path).translate([{"de": row["de"]} for row in TEST]) == german
+
+
+def test_rows_with_an_empty_source_are_used_only_with_it(tmp_path, capsys):
+    rows = [*TRAIN[:20], TRAIN[20] | {"de": ""}, TRAIN[21] | {"en": ""}, {"en": "No source."}]
+    quick_train(tmp_path / "plain", rows, steps=1)
+    assert "rows: 20 kept; left out 3 " in capsys.readouterr().err
+    quick_train(tmp_path / "dropout", rows, steps=1, source_dropout=0.1)
+    assert "rows: 21 kept; left out 2 " in capsys.readouterr().err
+
+
+def test_a_resumed_run_hides_the_same_sources(tmp_path):
+    options = {"source_dropout": 0.5, "decay_fraction": 0, "validate_every": 3}
+    quick_train(tmp_path / "whole", steps=6, **options)
+    quick_train(tmp_path / "parts", steps=3, **options)
+    quick_train(tmp_path / "parts", steps=6, resume=True)
+    whole, parts = (Translator.load(tmp_path / name).rescore(TEST) for name in ("whole", "parts"))
+    assert whole == parts
+
+
+@pytest.mark.parametrize("options", [{"source_dropout": 1}, {"method": "pooled"}])
+def test_mistakes(tmp_path, options):
+    with pytest.raises(InputError, match="--source-dropout"):
+        quick_train(tmp_path, **{"source_dropout": 0.25} | options)

@@ -1,0 +1,75 @@
+"""The rows to train on, as pieces."""
+
+from array import array
+from collections.abc import Iterable
+from itertools import pairwise
+
+import numpy as np
+
+from tinymsnmt.messages import InputError
+from tinymsnmt.models.decodable import EOS, Sources
+from tinymsnmt.multisource import pooled
+from tinymsnmt.multisource.source_dropout import hide_sources
+from tinymsnmt.storage.system import Vocabularies
+from tinymsnmt.training.data import Text
+
+
+class Examples:
+    """The pieces of all sentences lie end to end in one array."""
+
+    def __init__(self, text: Text, vocabularies: Vocabularies) -> None:
+        self._vocabularies, self._names = vocabularies, text.languages
+        limit, words = vocabularies.config["max_length"], vocabularies.config["max_words"]
+        subwords = [*vocabularies.of.values(), vocabularies.target]
+        rows: Iterable[list[str]] = text.rows
+        if vocabularies.is_pooled:
+            self._names = ["/".join(vocabularies.languages), text.languages[-1]]
+            subwords = [vocabularies.sources[0], vocabularies.target]
+            rows = (example for row in rows for example in pooled.separate(row))
+        has_enough = any if vocabularies.source_dropout else all
+
+        self._pieces = array("H" if max(map(len, subwords)) <= 1 << 16 else "i")
+        lengths = array("i")
+        empty = too_long = 0
+        for row in rows:
+            encoded = [model.encode(cell) for model, cell in zip(subwords, row, strict=True)]
+            is_wordy = words and any(cell.count(" ") >= words for cell in row)
+            if not (has_enough(encoded[:-1]) and encoded[-1]):
+                empty += 1
+            elif is_wordy or max(map(len, encoded)) > limit:
+                too_long += 1
+            else:
+                for ids in encoded:
+                    self._pieces.extend(ids)
+                    lengths.append(len(ids))
+        self._why = (
+            f"left out {empty:,} with an empty sentence and {too_long:,} with one of "
+            f"over {limit} pieces" + f" or {words} words" * bool(words)
+        )
+        if not lengths:
+            raise InputError(f"no row is left: {self._why}. Check the files, or raise --max-length")
+        self.lengths = np.array(lengths).reshape(-1, len(self._names))  # (rows, languages)
+        self._starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def batch(self, rows: Iterable[int], step: int = 0) -> tuple[Sources, list[list[int]]]:
+        """The encoders' inputs and the targets. The seed and `step` decide what dropout hides."""
+        width, sentences = self.lengths.shape[1], []
+        for row in rows:
+            bounds = self._starts[row * width : (row + 1) * width + 1].tolist()
+            sentences.append([self._pieces[a:b].tolist() for a, b in pairwise(bounds)])
+        targets = [[*row.pop(), EOS] for row in sentences]
+        if rate := self._vocabularies.source_dropout:
+            rng = np.random.default_rng([self._vocabularies.config["seed"], 0, step])
+            sentences = [hide_sources(row, rate, rng) for row in sentences]
+        return self._vocabularies.encoder_inputs(sentences), targets
+
+    def summary(self) -> str:
+        lengths = ", ".join(
+            f"{name} {column[column > 0].mean():.1f} (longest {column.max()})"
+            for name, column in zip(self._names, self.lengths.T, strict=True)
+            if column.any()
+        )
+        return f"rows: {len(self):,} kept; {self._why}\npieces a sentence: {lengths}"
