@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+from collections.abc import Callable
 from numbers import Integral, Real
 
 
@@ -17,6 +18,31 @@ def note(text: str) -> None:
         (tqdm.tqdm.write if tqdm else print)(text, file=sys.stderr)
     except OSError:  # nobody is listening any more, which is no reason to stop
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
+def exit_status(work: Callable[[], int | None]) -> int:
+    """Runs a command, and turns what goes wrong into a message."""
+    try:
+        status = work()
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130
+    except InputError as error:
+        note(f"tinymsnmt: error: {error}")
+        return 2
+    except ChildProcessError as error:
+        note(f"tinymsnmt: error: {error}")
+        return 1
+    except OSError as error:
+        note(f"tinymsnmt: error: {error}. Check the path, its permissions and the free disk space")
+        return 2
+    except MemoryError as error:  # CuPy's OutOfMemoryError is one
+        note(f"tinymsnmt: error: out of memory ({error}). Use a smaller --batch-size")
+        return 2
+    return status or 0
 
 
 def one_line(error: Exception) -> str:

@@ -1,3 +1,3 @@
-"""Private. Experiments and checks that are built on the rest of the package."""
+"""Private. Scores, similarity, attention pictures, the dictionary and the gradient table."""
 
 __all__: list[str] = []

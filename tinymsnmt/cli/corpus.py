@@ -1,9 +1,11 @@
-"""`corpus get`, `corpus align` and `corpus concat`."""
+"""`corpus get`, `concat`, `similarity` and `align`."""
 
 from contextlib import ExitStack
+from json import dumps
 from pathlib import Path
 from typing import Any
 
+from tinymsnmt.analysis.similarity import similarities
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.storage.files import replacing
 from tinymsnmt.text.align import align as align_corpora
@@ -24,6 +26,22 @@ def concat(corpus: list[str], source: list[str] | None = None, **reading: Any) -
         note(f"joining {' '.join(opened.languages)}")
     for row in opened.rows if opened.is_piped else Spool(opened.rows):  # errors before output
         print(" ".join(filter(None, row)))
+
+
+def similarity(
+    corpus: list[str], source: list[str] | None = None, json: bool = False, **reading: Any
+) -> None:
+    opened = read_corpus(corpus, source and check_names("--source", source), **reading)
+    if len(names := opened.languages) < 2:
+        raise InputError(f"similarity needs two languages, and {names[0]} is the only one. Add one")
+    table = similarities(names, opened.rows)
+    if json:
+        print(dumps(table, indent=2))
+        return
+    print("\t".join(["", *names]))
+    for name, others in table.items():
+        cells = ["-" if (x := others.get(other)) is None else f"{x:.3f}" for other in names]
+        print("\t".join([name, *cells]))
 
 
 def align(

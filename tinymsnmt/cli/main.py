@@ -1,7 +1,6 @@
-"""Runs a command, and turns what goes wrong into a message and an exit status."""
+"""Runs a command."""
 
 import io
-import os
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -11,12 +10,13 @@ from typing import Any
 
 import tinymsnmt
 from tinymsnmt.cli.parser import build_parser
-from tinymsnmt.messages import InputError, note
+from tinymsnmt.messages import exit_status
 
 # Each command imports what it needs when it runs, so that all of them start quickly.
-_MODULES = dict.fromkeys(["train", "demo", "gradcheck"], "main")
+_MODULES = dict.fromkeys(["train", "compare", "demo", "gradcheck"], "main")
 _MODULES |= dict.fromkeys(["translate", "rescore"], "decode")
-_MODULES |= dict.fromkeys(["get", "align", "concat"], "corpus")
+_MODULES |= dict.fromkeys(["get", "align", "concat", "similarity"], "corpus")
+_MODULES |= dict.fromkeys(["attention", "dictionary"], "attention") | {"score": "score"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,40 +24,30 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     name = flags.pop("command")
-    try:
-        status = getattr(import_module(f"tinymsnmt.cli.{_MODULES[name]}"), name)(**flags)
-        sys.stdout.flush()
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
-    except KeyboardInterrupt:
-        return 130
-    except InputError as error:
-        note(f"tinymsnmt: error: {error}")
-        return 2
-    except ChildProcessError as error:
-        note(f"tinymsnmt: error: {error}")
-        return 1
-    except OSError as error:
-        note(f"tinymsnmt: error: {error}. Check the path, its permissions and the free disk space")
-        return 2
-    except MemoryError as error:  # CuPy's OutOfMemoryError is one
-        note(f"tinymsnmt: error: out of memory ({error}). Use a smaller --batch-size")
-        return 2
-    return status or 0
+    return exit_status(lambda: _command(name)(**flags))
+
+
+def _command(name: str) -> Any:
+    return getattr(import_module(f"tinymsnmt.cli.{_MODULES[name]}"), name)
 
 
 def train(**flags: Any) -> None:
     tinymsnmt.train(**flags)
 
 
+def compare(**flags: Any) -> None:
+    from tinymsnmt.study.compare import compare
+    from tinymsnmt.study.report import markdown
+
+    if results := compare(**flags):  # of MPI's ranks, only the first has them
+        print(markdown(results), end="")
+
+
 def demo(out: str | None = None, threads: int | None = None, device: str = "auto") -> None:
     from tempfile import TemporaryDirectory
 
-    from tinymsnmt.analysis.demo import demo
-    from tinymsnmt.backend.device import array_library
+    from tinymsnmt.study.demo import demo
 
-    device = "cpu" if array_library(device).__name__ == "numpy" else "cuda"  # probe only once
     with nullcontext(out) if out else TemporaryDirectory() as folder:
         print(demo(Path(folder), threads, device))
 

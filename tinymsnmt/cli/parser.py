@@ -21,13 +21,19 @@ def build_parser() -> argparse.ArgumentParser:
     demo = _command(commands, "demo", "show the idea on a generated corpus, in about a minute")
     demo.add_argument("--out", metavar="DIR", help="keep the corpus and the models here")
     _add_hardware(demo)
-    _add_train(_command(commands, "train", "train a model", reads=True))
+    _add_train(_command(commands, "train", "train a model", reads=True), "the model folder")
     _add_translate(_command(commands, "translate", "translate, a line for each row", reads=True))
     rescore = _command(commands, "rescore", "print each target's log-probability", reads=True)
     rescore.add_argument("--input", nargs="+", metavar="CORPUS", required=True)
     _add_models(rescore)
+    _add_score(_command(commands, "score", "give BLEU, chrF and significance"))
+    _add_compare(_command(commands, "compare", "train and score every method", reads=True))
+    _add_attention(_command(commands, "attention", "draw where a model looks", reads=True))
+    dictionary = _command(commands, "dictionary", "list words by their attention", reads=True)
+    dictionary.add_argument("--input", nargs="+", metavar="CORPUS", required=True)
+    _add_models(dictionary)
     _add_device(_command(commands, "gradcheck", "check every backward pass numerically"))
-    corpus = commands.add_parser("corpus", help="fetch, align or concatenate corpora")
+    corpus = commands.add_parser("corpus", help="fetch, align, concatenate or measure corpora")
     _add_corpus(corpus.add_subparsers(required=True, metavar="ACTION"))
     return parser
 
@@ -57,13 +63,13 @@ def _add_hardware(parser: Any) -> None:
     _add_device(parser)
 
 
-def _add_train(parser: Any) -> None:
+def _add_train(parser: Any, out: str) -> None:
     add = parser.add_argument_group("needed, here or in --config").add_argument
     add("--train", nargs="+", metavar="CORPUS", help="with --method pooled, one or several")
     add("--dev", nargs="+", metavar="CORPUS", help="held-out rows, to choose the best model")
     add("--source", nargs="+", metavar="LANG")
     add("--target", metavar="LANG")
-    add("--out", metavar="DIR", help="the model folder")
+    add("--out", metavar="DIR", help=out)
 
     add = parser.add_argument_group("settings; the preset gives the defaults").add_argument
     add("--method", choices=["concat", "multi-encoder", "pooled"], help="default: concat")
@@ -115,6 +121,34 @@ def _add_translate(parser: Any) -> None:
     _add_models(parser)
 
 
+def _add_score(parser: Any) -> None:
+    add = parser.add_argument
+    add("systems", nargs="+", metavar="HYP", help="translations; p is against the first")
+    add("--ref", action="append", metavar="FILE", required=True, help="repeat it for several")
+    tokenizers = ["13a", "intl", "zh", "char", "none", "multi-bleu"]
+    add("--tokenize", choices=tokenizers, help="default: what suits the reference's script")
+    add("--json", action="store_true")
+    add("--encoding", metavar="NAME", help="default: UTF-8, or what a byte-order mark says")
+
+
+def _add_compare(parser: Any) -> None:
+    add = parser.add_argument_group("the study; all other flags are train's").add_argument
+    add("--test", nargs="+", metavar="CORPUS", help="the rows to score; needed")
+    add("--combinations", nargs="+", metavar="LANG+LANG", help="default: each pair, and all")
+    methods = ["concat", "multi-encoder", "ensemble", "pooled"]
+    add("--methods", nargs="+", choices=methods, help="default: the first three")
+    add("--seeds", nargs="+", type=int, metavar="N", help="train everything with each")
+    _add_train(parser, "for the models, the translations and the results")
+
+
+def _add_attention(parser: Any) -> None:
+    add = parser.add_argument
+    add("--input", nargs="+", metavar="CORPUS", required=True)
+    add("--out", metavar="FILE", required=True, help=".html; with the plot extra, .png or .pdf")
+    add("--rows", nargs="+", type=int, metavar="N", help="counted from 1 (default: all)")
+    _add_models(parser)
+
+
 def _add_corpus(actions: Any) -> None:
     add = _command(actions, "get", "download a corpus").add_argument
     add("name", choices=["multi30k"])
@@ -130,3 +164,10 @@ def _add_corpus(actions: Any) -> None:
     add = _command(actions, "concat", "print each row's sources as a line", reads=True).add_argument
     add("corpus", nargs="+", metavar="CORPUS")
     add("--source", nargs="+", metavar="LANG", help="default: every language")
+
+    add = _command(
+        actions, "similarity", "compare the languages' spelling", reads=True
+    ).add_argument
+    add("corpus", nargs="+", metavar="CORPUS")
+    add("--source", nargs="+", metavar="LANG", help="default: every language")
+    add("--json", action="store_true")

@@ -41,6 +41,7 @@ class Corpus(NamedTuple):
     languages: list[str]
     rows: Iterator[list[str]]  # a sentence for each language; "" where there is none
     paths: Sequence[Path] = ()  # all its files, read or not
+    absent: Sequence[str] = ()  # the optional languages that it lacks
 
     @property
     def is_piped(self) -> bool:
@@ -78,7 +79,7 @@ def read_corpus(
     if len(found) < len(wanted):
         cells = (dict(zip(found, row, strict=True)) for row in rows)
         rows = ([row.get(language, "") for language in wanted] for row in cells)
-    return Corpus(wanted, rows, paths)
+    return Corpus(wanted, rows, paths, [name for name in wanted if name not in found])
 
 
 def split_corpora(corpora: Any, shared: str) -> list[Any]:

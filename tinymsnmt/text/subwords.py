@@ -9,9 +9,11 @@ from tinymsnmt.messages import InputError
 from tinymsnmt.text.normalize import normalize
 
 _CONTROL_PIECES = 3  # unknown, beginning and end, with SentencePiece's usual ids 0, 1 and 2
-_SPACE = "\u2581"
+SPACE = "\u2581"  # starts the first piece of a word
+# A name with a space in it cannot be mistaken for text, as "</s>" would be.
+UNKNOWN_PIECE, START_PIECE, END_PIECE = "<unknown piece>", "<sentence start>", "<sentence end>"
 # SentencePiece reserves two characters. In text, Unicode noncharacters stand in for them.
-_STAND_INS = {_SPACE: "\ufdd0", "\u2585": "\ufdd1"}
+_STAND_INS = {SPACE: "\ufdd0", "\u2585": "\ufdd1"}
 
 
 def _escape(text: str) -> str:
@@ -57,10 +59,9 @@ class Subwords:
             vocab_size=min(size, 1 << 24),
             hard_vocab_limit=False,
             normalization_rule_name="identity",
-            # A name with a space in it cannot be mistaken for text, as "</s>" would be.
-            unk_piece="<unknown piece>",
-            bos_piece="<sentence start>",
-            eos_piece="<sentence end>",
+            unk_piece=UNKNOWN_PIECE,
+            bos_piece=START_PIECE,
+            eos_piece=END_PIECE,
             num_threads=1,
             minloglevel=2,
         )
@@ -77,6 +78,6 @@ class Subwords:
         return normalize(_unescape(self._processor.decode(list(ids))))
 
     def pieces(self, ids: Iterable[int] | None = None) -> list[str]:
-        """The pieces of `ids`, or of the whole vocabulary. U+2581 marks the start of a word."""
+        """The pieces of `ids`, or of the whole vocabulary."""
         ids = range(len(self)) if ids is None else ids
         return [_unescape(self._processor.id_to_piece(i)) for i in ids]

@@ -1,9 +1,10 @@
-"""From rows of text to vocabularies, in little memory."""
+"""The training text, kept on disk, and the vocabularies that are learned from it."""
 
 import hashlib
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from tinymsnmt.models.decodable import UNK
 from tinymsnmt.multisource import METHODS
 from tinymsnmt.storage.folder import load_vocabularies
 from tinymsnmt.storage.system import Vocabularies
+from tinymsnmt.text.corpus import read_corpus, split_corpora
 from tinymsnmt.text.languages import canonical
 from tinymsnmt.text.shifts import first_suspect_row
 from tinymsnmt.text.spool import Spool
@@ -82,6 +84,32 @@ class Text:
             names = "+".join(languages)
             note(f"the {names} text gives only {len(subwords):,} pieces, not {size:,}")
         return subwords
+
+
+def read_texts(
+    options: Mapping[str, Any], source: list[str], target: str, pooled: bool
+) -> tuple[Text, Text]:
+    """`--train` and `--dev`."""
+    languages, reading = [*source, target], (options.get("encoding"), options.get("columns"))
+
+    def rows(name: str) -> Iterable[list[str]]:
+        if not pooled:
+            return read_corpus(options[name], languages, *reading).rows
+        parts = split_corpora(options[name], target)
+        opened = [read_corpus(part, languages, *reading, source) for part in parts]
+        return chain.from_iterable(corpus.rows for corpus in opened)
+
+    train, dev = rows("train"), rows("dev")
+    dev_text = Text("--dev", dev, languages)  # the small one first: its errors come sooner
+    train_text = Text("--train", train, languages)
+    for language in languages:
+        if not train_text.alphabet([language]):
+            raise InputError(
+                f"--train has no {language} text. Add some, or leave it out of --source"
+            )
+    train_text.warn_of_shifts()
+    dev_text.warn_of_shifts()
+    return train_text, dev_text
 
 
 def borrow_subwords(folder: Path, target: str) -> Subwords:

@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -45,7 +46,7 @@ class World:
             )
         affinity = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
         places = self._comm.allgather((host := socket.gethostname(), affinity))
-        self._rank_on_host = sum(other == host for other, _ in places[: self.rank])
+        self.rank_on_host = sum(other == host for other, _ in places[: self.rank])
         # Ranks that are not pinned apart share their cores.
         self.cores = min(
             self._comm.allgather(usable_cores() // places.count((host, affinity)) or 1)
@@ -59,6 +60,13 @@ class World:
         result = getattr(team, method)(*own)
         self._is_mid_call = False
         return result
+
+    def gather(self, own: Any) -> list[Any]:
+        """Waits for every rank's value, but without MPI's spinning, which would take a core."""
+        request = self._comm.Ibarrier()
+        while not request.Test():
+            time.sleep(0.05)
+        return self._comm.allgather(own)
 
     @contextmanager
     def leading(self) -> Iterator[None]:
@@ -87,7 +95,7 @@ class World:
         self._comm.Abort(1)
 
     def array_library(self, device: str) -> Any:
-        return array_library(device, self._rank_on_host)
+        return array_library(device, self.rank_on_host)
 
     def summer(self, xp: Any) -> Callable[[Array], None]:
         """Returns a function that replaces a flat float32 array by its sum over the ranks."""
@@ -101,7 +109,7 @@ class World:
         with warnings.catch_warnings(action="ignore"):  # of a missing NCCL, on every rank
             nccl = None if xp is np else import_module("cupy.cuda.nccl")
         # NCCL is installed separately, and refuses two ranks on one GPU.
-        can = nccl and nccl.available and self._rank_on_host < xp.cuda.runtime.getDeviceCount()
+        can = nccl and nccl.available and self.rank_on_host < xp.cuda.runtime.getDeviceCount()
         if not (all(self._comm.allgather(bool(can))) and nccl):
             if nccl and self.rank == 0:
                 note("gradients go through the host: NCCL is missing, or ranks share a GPU")

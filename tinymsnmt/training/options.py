@@ -3,7 +3,7 @@
 import difflib
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,14 @@ _OPTIONS = [*NAMES, "train", "dev", "out", "encoding", "columns", "target_subwor
 _OPTIONS += ["threads", "device", "resume"]
 
 
-def gather_options(given: Mapping[str, Any], config: PathLike | None) -> dict[str, Any]:
+def gather_options(
+    given: Mapping[str, Any], config: PathLike | None, more: Sequence[str] = ()
+) -> dict[str, Any]:
     """What is given wins over the file. `make_settings` checks the values of Settings."""
-    _check_keys(given, "train")
+    known = [*_OPTIONS, *more]
+    _check_keys(given, known, "train")
     from_file = _read_toml(Path(config).expanduser()) if config else {}
-    _check_keys(from_file, str(config))
+    _check_keys(from_file, known, str(config))
     options = overlay(from_file, given)
     _check_options(options)
     return options
@@ -51,9 +54,9 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read --config {path}: {error}. Give a TOML file") from None
 
 
-def _check_keys(options: Mapping[str, Any], where: str) -> None:
+def _check_keys(options: Mapping[str, Any], known: list[str], where: str) -> None:
     for key in options:
-        if key not in _OPTIONS:
-            close = difflib.get_close_matches(key, _OPTIONS, 1)
-            advice = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(_OPTIONS)}"
+        if key not in known:
+            close = difflib.get_close_matches(key, known, 1)
+            advice = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(known)}"
             raise InputError(f"{where}: unknown setting {key}. {advice}")

@@ -1,9 +1,8 @@
 """`train`: checks the settings and the data, then hands over to the loop."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import asdict, replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +10,13 @@ import numpy as np
 
 from tinymsnmt.backend.cpu import usable_cores
 from tinymsnmt.backend.device import array_library
-from tinymsnmt.messages import InputError, note
+from tinymsnmt.messages import note
 from tinymsnmt.storage.folder import load_vocabularies, save_vocabularies
 from tinymsnmt.storage.system import System, Vocabularies
-from tinymsnmt.text.corpus import CorpusLike, PathLike, read_corpus, split_corpora
+from tinymsnmt.text.corpus import CorpusLike, PathLike
 from tinymsnmt.training.batching import Batches
 from tinymsnmt.training.cluster import Cluster, Rank
-from tinymsnmt.training.data import Text, borrow_subwords, learn_vocabularies
+from tinymsnmt.training.data import Text, borrow_subwords, learn_vocabularies, read_texts
 from tinymsnmt.training.examples import Examples
 from tinymsnmt.training.loop import Trainer
 from tinymsnmt.training.mpi import World, launched_ranks
@@ -95,7 +94,9 @@ def _prepare_data(
 ) -> tuple[Vocabularies, Examples, Text]:
     borrowed = options.get("target_subwords")
     target = borrow_subwords(Path(borrowed).expanduser(), settings.target) if borrowed else None
-    train_text, dev_text = _read_texts(options, settings)
+    train_text, dev_text = read_texts(
+        options, settings.source, settings.target, settings.method == "pooled"
+    )
     if target:
         train_text.warn_of_unknown_characters(target)
     data = {"train": train_text.fingerprints(), "dev": dev_text.fingerprints()}
@@ -108,30 +109,6 @@ def _prepare_data(
     examples = Examples(train_text, vocabularies)
     note(examples.summary())
     return vocabularies, examples, dev_text
-
-
-def _read_texts(options: Mapping[str, Any], settings: Settings) -> tuple[Text, Text]:
-    languages = [*settings.source, settings.target]
-    reading = options.get("encoding"), options.get("columns")
-
-    def rows(name: str) -> Iterable[list[str]]:
-        if settings.method != "pooled":
-            return read_corpus(options[name], languages, *reading).rows
-        parts = split_corpora(options[name], settings.target)
-        opened = [read_corpus(part, languages, *reading, settings.source) for part in parts]
-        return chain.from_iterable(corpus.rows for corpus in opened)
-
-    train, dev = rows("train"), rows("dev")
-    dev_text = Text("--dev", dev, languages)  # the small one first: its errors come sooner
-    train_text = Text("--train", train, languages)
-    for language in languages:
-        if not train_text.alphabet([language]):
-            raise InputError(
-                f"--train has no {language} text. Add some, or leave it out of --source"
-            )
-    train_text.warn_of_shifts()
-    dev_text.warn_of_shifts()
-    return train_text, dev_text
 
 
 def _describe(vocabularies: Vocabularies, trainer: Trainer, xp: Any) -> str:

@@ -91,6 +91,16 @@ def append_log(folder: Path, progress: Progress, entry: dict[str, Any]) -> None:
         progress.log_bytes = log.tell()
 
 
+def read_log(folder: Path) -> list[dict[str, Any]]:
+    """A kill may have cut the last line short."""
+    path = folder / files.LOG
+    *lines, _ = path.read_bytes().split(b"\n") if path.exists() else [b""]
+    try:
+        return [json.loads(line) for line in lines]
+    except ValueError as error:
+        raise files.damaged(path, error) from None
+
+
 def rewind_log(folder: Path, progress: Progress) -> None:
     """Drops the lines after the checkpoint: their steps are about to be taken again."""
     with open(folder / files.LOG, "ab") as log:

@@ -19,10 +19,13 @@ _TOKENIZERS = {"zh": "zh"} | dict.fromkeys(_INDIC, "intl")
 _TOKENIZERS |= dict.fromkeys(["ja", "ko", "th", "km", "lo", "my"], "char")
 
 
+def tokenizer_for(language: str) -> str:
+    return _TOKENIZERS.get(canonical(language).split("-")[0], "13a")
+
+
 def bleu(translations: Sequence[str], references: Sequence[str], language: str) -> float:
     """Cased sacreBLEU, with a tokeniser that suits the language."""
-    tokenizer = _TOKENIZERS.get(canonical(language).split("-")[0], "13a")
-    metric = BLEU(tokenize=tokenizer, force=True)
+    metric = BLEU(tokenize=tokenizer_for(language), force=True)
     return metric.corpus_score(translations, [references]).score
 
 

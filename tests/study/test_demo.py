@@ -1,6 +1,6 @@
 import re
 
-from tinymsnmt.analysis import demo
+from tinymsnmt.study import demo
 from tinymsnmt.text.grammar import generate
 
 

@@ -1,22 +1,15 @@
-"""`demo`: the three methods against two baselines, trained on a small generated corpus."""
+"""`demo`: a small `compare`, on a generated corpus."""
 
 from pathlib import Path
+from typing import Any
 
-from tinymsnmt.decoding.translator import Translator
-from tinymsnmt.messages import InputError, note
+from tinymsnmt.messages import InputError
+from tinymsnmt.study.compare import compare
+from tinymsnmt.study.plan import SINGLE, Run, Variant
 from tinymsnmt.text.grammar import generate
-from tinymsnmt.training.run import train
-from tinymsnmt.training.validation import bleu
 
 TRAIN_ROWS, HELD_OUT_ROWS, EPOCHS = 3000, 200, 5
 
-_RUNS = {
-    "de": (["de"], "concat"),
-    "fr": (["fr"], "concat"),
-    "concat": (["de", "fr"], "concat"),
-    "multi-encoder": (["de", "fr"], "multi-encoder"),
-}
-_SYSTEMS = {name: [name] for name in _RUNS} | {"ensemble": ["de", "fr"]}
 _INTRODUCTION = """\
 This corpus is generated from a toy grammar, in which each source hides what the other shows:
 French "son" is his or her, and "avocat" a lawyer or an avocado; German "Uhr" is a clock or a
@@ -33,41 +26,44 @@ def demo(folder: Path, threads: int | None, device: str) -> str:
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder. Change --out")
     rows = generate(TRAIN_ROWS + 2 * HELD_OUT_ROWS)
-    test, dev = rows[:HELD_OUT_ROWS], rows[HELD_OUT_ROWS : 2 * HELD_OUT_ROWS]
-    splits = {"train": rows[2 * HELD_OUT_ROWS :], "dev": dev, "test": test}
-    for number, (name, (source, method)) in enumerate(_RUNS.items(), 1):
-        note(f"\nTraining {number} of {len(_RUNS)}, on a generated corpus: {name}")
-        train(
-            splits["train"],
-            dev,
-            out=folder / name,
-            source=source,
-            target="en",
-            method=method,
-            preset="tiny",
-            epochs=EPOCHS,
-            validate_every=10**9,  # at the end only
-            threads=threads,
-            device=device,
-        )
+    splits = {"test": rows[:HELD_OUT_ROWS], "dev": rows[HELD_OUT_ROWS : 2 * HELD_OUT_ROWS]}
+    splits["train"] = rows[2 * HELD_OUT_ROWS :]
+    results = compare(
+        place=lambda run: _short_name(run.variant),
+        train=splits["train"],
+        dev=splits["dev"],
+        test=splits["test"],
+        out=folder,
+        source=["de", "fr"],
+        target="en",
+        preset="tiny",
+        epochs=EPOCHS,
+        validate_every=10**9,  # at the end only
+        threads=threads,
+        device=device,
+    )
+    if not results:  # one of MPI's other ranks
+        return ""
     for split, part in splits.items():
         for language in ("de", "fr", "en"):
             text = "".join(row[language] + "\n" for row in part)
             (folder / f"{split}.{language}").write_text(text, encoding="utf-8")
-
-    outputs = {}
-    for name, members in _SYSTEMS.items():
-        translator = Translator.load([folder / m for m in members], threads=threads, device=device)
-        outputs[name] = translator.translate(test)
-    return _report(test, outputs)
+    return _report(folder, splits["test"], results["systems"])
 
 
-def _report(test: list[dict[str, str]], outputs: dict[str, list[str]]) -> str:
-    references = [row["en"] for row in test]
+def _short_name(variant: Variant) -> str:
+    return variant.name if variant.method == SINGLE else variant.method
+
+
+def _report(folder: Path, test: list[dict[str, str]], systems: list[dict[str, Any]]) -> str:
+    references, outputs = [row["en"] for row in test], {}
     lines = ["", _INTRODUCTION, "", f"BLEU on {len(test)} unseen sentences:"]
-    for name, translations in outputs.items():
-        label = f"{name} alone" if name in ("de", "fr") else f"de+fr, {name}"
-        lines.append(f"  {label:22}{bleu(translations, references, 'en'):6.1f}")
+    for system in systems:
+        variant = Variant(tuple(system["sources"]), system["method"])
+        name, path = _short_name(variant), folder / "translations" / f"{Run(variant, 1).name}.en"
+        outputs[name] = path.read_text(encoding="utf-8").split("\n")
+        label = f"{name} alone" if variant.method == SINGLE else f"de+fr, {name}"
+        lines.append(f"  {label:22}{system['bleu']:6.1f}")
     hard = [i for i, en in enumerate(references) if en not in (outputs["de"][i], outputs["fr"][i])]
     lines += ["", "Sentences that neither source got right alone:"]
     for i in hard[:3]:

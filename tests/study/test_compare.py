@@ -1,0 +1,210 @@
+import json
+import signal
+import subprocess
+import time
+from importlib.util import find_spec
+from statistics import correlation, mean, stdev
+
+import pytest
+import sacrebleu
+
+from tests.helpers import COMMAND, DEV, TEST, TRAIN, quick_train, write_corpus
+from tests.training.test_cluster import mpiexec, needs_mpi
+from tinymsnmt import InputError
+from tinymsnmt.analysis.scores import Scorer
+from tinymsnmt.cli.main import main
+from tinymsnmt.study.earlier import part_done
+from tinymsnmt.study.jobs import Job, deal
+from tinymsnmt.study.plan import Run, make_plan
+from tinymsnmt.study.report import markdown
+from tinymsnmt.study.results import Outcome, summarize
+from tinymsnmt.training.data import Text
+from tinymsnmt.training.settings import make_settings
+
+THREE = {"source": ["de", "fr", "cs"], "target": "en"}
+
+
+@pytest.fixture(scope="module")
+def command(tmp_path_factory):
+    data, flags = tmp_path_factory.mktemp("data"), []
+    for name, rows in {
+        "train": TRAIN,
+        "dev": DEV[:4],
+        "test": [*TEST, TEST[0] | {"fr": ""}],
+    }.items():
+        flags += [f"--{name}", str(write_corpus(data / name, rows))]
+    flags += [
+        "--source",
+        "de",
+        "fr",
+        "--target",
+        "en",
+        "--preset",
+        "tiny",
+        "--batch-size",
+        "16",
+        "--steps",
+        "60",
+    ]
+    return ["compare", *flags, "--threads", "2", "--device", "cpu"]
+
+
+@pytest.fixture(scope="module")
+def study(command, tmp_path_factory):
+    out = tmp_path_factory.mktemp("study")
+    assert main([*command, "--out", str(out)]) == 0
+    return out
+
+
+def weights(out):
+    return {path.parent.name: path.read_bytes() for path in out.glob("models/*/model.safetensors")}
+
+
+def test_the_table_has_what_the_models_write(study, command, cli):
+    results = json.loads((study / "results.json").read_text())
+    de, fr, concat, multi, ensemble = results["systems"]
+    assert results["test_rows"] == len(TEST)
+    members = [study / "models" / name for name in ("de.seed1", "fr.seed1")]
+    lines = cli("translate", *members, "--input", command[command.index("--test") + 1]).lines[:-1]
+    assert (study / "translations/de+fr.ensemble.seed1.en").read_text().splitlines() == lines
+    assert ensemble["bleu"] == sacrebleu.corpus_bleu(lines, [[r["en"] for r in TEST]]).score > 0
+    assert concat["gain"] == concat["bleu"] - max(de["bleu"], fr["bleu"])
+    assert ensemble["parameters"] == de["parameters"] + fr["parameters"] > multi["parameters"]
+    assert (study / "results.md").read_text() == markdown(results)
+    assert results["signature"] in markdown(results)
+    assert (study / "curves.png").exists() == bool(find_spec("matplotlib"))
+    assert not list(study.glob(".*"))
+
+
+def test_its_models_are_those_of_train(study, tmp_path):
+    quick_train(tmp_path, TRAIN, steps=60, batch_size=16, method="multi-encoder")
+    ours = weights(study)["de+fr.multi-encoder.seed1"]
+    assert ours == (tmp_path / "model.safetensors").read_bytes()
+
+
+def test_a_second_call_trains_nothing_even_without_checkpoints(study, command, cli):
+    (study / "models/de.seed1/checkpoint.safetensors").unlink()
+    before = (study / "results.md").read_text()
+    again = cli(*command, "--out", study)
+    assert (again.status, again.err.count("finished"), "training" in again.err) == (0, 4, False)
+    assert again.lines == before.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--dropout 0.3", "was 0.1 and is now 0.3"),
+        ("--steps 30", "more than 30"),
+        ("--source de", "at least two"),
+        ("--combinations de+cs", "no language cs"),
+        ("--combinations de+de", "twice"),
+        ("--seeds 1 -1", "--seeds must be"),
+        ("--seeds 1 2 --seed 3", "not both"),
+        ("--source-dropout 2", "--source-dropout"),
+        ("--test nowhere", "nowhere"),
+    ],
+)
+def test_mistakes_stop_it_before_any_training(study, command, cli, flags, message):
+    result = cli(*command, "--out", study, *flags.split())
+    assert (result.status, message in result.err, "plan:" in result.err) == (2, True, False)
+
+
+def test_other_data_and_other_peoples_files_are_refused(study, command, cli, tmp_path):
+    other = write_corpus(tmp_path / "other", TRAIN[1:])
+    assert "other data" in cli(*command, "--out", study, "--train", other).err
+    (tmp_path / "results.md").write_text("mine")
+    assert "would be overwritten" in cli(*command, "--out", tmp_path).err
+
+
+def test_failed_runs_are_named(command, cli, tmp_path):
+    result = cli(*command, "--out", tmp_path, "--learning-rate", 1e6, "--methods", "ensemble")
+    assert result.status == 2
+    assert "\n  de.seed1: training diverged" in result.err
+    assert "\n  fr.seed1: training diverged" in result.err
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_when_it_is_stopped_its_runs_save_and_go_on_later(study, command, tmp_path, number):
+    arguments = [*command, "--out", str(tmp_path), "--methods", "ensemble"]
+    endless = [*COMMAND, *arguments, "--steps", "100000", "--patience", "0", "--log-every", "1"]
+    with subprocess.Popen(endless, stderr=subprocess.PIPE, text=True) as process:
+        started = 0
+        while started < 2:
+            line = process.stderr.readline()
+            assert line
+            started += "epoch 1.0" in line
+        process.send_signal(number)
+        said = process.stderr.read()
+    for _ in range(600):
+        if not list(tmp_path.glob("models/*/.lock")):
+            break
+        time.sleep(0.1)
+    assert not list(tmp_path.glob("models/*/.lock"))
+    assert len(list(tmp_path.glob("models/*/checkpoint.safetensors"))) == 2
+    if number == signal.SIGINT:
+        assert (process.returncode, said.count("saved at step")) == (130, 2)
+        assert main([*arguments, "--steps", "150"]) == 0
+
+
+@needs_mpi
+def test_ranks_share_the_runs_and_get_the_same_models(study, command, tmp_path):
+    result = mpiexec(None, *command, "--out", tmp_path, "--threads", 1, "--method", "concat")
+    assert result.returncode == 0, result.stderr
+    assert (result.stdout.count("# Translation"), result.stderr.count("kept step")) == (1, 3)
+    assert "2 at a time" in result.stderr
+    assert len(weights(tmp_path)) == 3
+    assert weights(tmp_path).items() < weights(study).items()
+    mistake = mpiexec(None, *command, "--out", tmp_path, "--source", "de")
+    assert (mistake.returncode, mistake.stderr.count("error:")) == (2, 1)
+
+
+def test_the_default_plan_is_each_source_each_pair_and_all():
+    plan = make_plan(THREE | {"seeds": [1, 2, 1], "source_dropout": 0.25})
+    assert (len(plan.variants), len(plan.runs)) == (3 + 4 * 3, 2 * (3 + 4 * 2))
+    for run, settings in plan.runs.items():
+        assert settings.source_dropout == 0.25 * (len(settings.source) > 1)
+        assert (tuple(settings.source), settings.seed) == (run.variant.sources, run.seed)
+    chosen = make_plan(
+        THREE | {"combinations": ["FR+de"], "methods": ["concat"], "preset": "paper"}
+    )
+    steps = {run.variant.name: settings.steps for run, settings in chosen.runs.items()}
+    assert steps == {"de": 10_000, "fr": 10_000, "cs": 10_000, "fr+de.concat": 15_000}
+    with pytest.raises(InputError, match="--methods takes"):
+        make_plan(THREE | {"methods": ["vote"]})
+
+
+def test_a_run_that_lost_patience_is_finished(tmp_path):
+    options = {"steps": 50, "validate_every": 1, "learning_rate": 1e-12, "patience": 2}
+    quick_train(tmp_path, **options)
+    options |= {"source": ["de", "fr"], "target": "en", "preset": "tiny"}
+    assert part_done(tmp_path, make_settings(options), {}, None) == 1
+    assert part_done(tmp_path, make_settings(options | {"patience": 9}), {}, None) < 0.5
+
+
+def test_long_jobs_are_dealt_first_and_evenly():
+    hands = deal([Job("", seconds, {}) for seconds in (1, 5, 2, 3, 1)], 2)
+    assert [[job.seconds for job in hand] for hand in hands] == [[5, 1], [3, 2, 1]]
+
+
+def test_spread_p_and_correlation_over_seeds(models):
+    plan = make_plan(THREE | {"seeds": [1, 2], "methods": ["concat"]})
+    references = [row["en"] for row in TEST]
+    runs = [Run(variant, seed) for variant in plan.variants for seed in plan.seeds]
+    lines = {run: references[: k + 2] + ["wrong"] * (18 - k) for k, run in enumerate(runs)}
+    dev = Text(
+        "", ([r["de"], r["fr"], r["de"][::2], r["en"]] for r in DEV), [*THREE["source"], "en"]
+    )
+    results = summarize(plan, {run: Outcome(lines[run], [models.de]) for run in runs}, TEST, dev)
+
+    scorer, de_fr = Scorer([references], "13a"), results["systems"][3]
+    scores = [scorer.score(lines[run]).bleu for run in runs]
+    assert de_fr["bleu_spread"] == stdev(scores[6:8])
+    assert (de_fr["baseline"], de_fr["gain"]) == ("fr", mean(scores[6:8]) - mean(scores[2:4]))
+    assert de_fr["p_value"] == max(
+        scorer.p_value(lines[runs[k]], lines[runs[k + 4]]) for k in (2, 3)
+    )
+    alike = [results["similarity"][a][b] for a, b in (("de", "fr"), ("de", "cs"), ("fr", "cs"))]
+    gains = [system["gain"] for system in results["systems"][3:6]]
+    assert results["correlations"]["concat"]["source_similarity"] == correlation(alike, gains)
+    assert "±" in markdown(results)
+    assert "Pearson" in markdown(results)

@@ -1,0 +1,98 @@
+"""Pictures for papers, by matplotlib: attention, and learning curves."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tinymsnmt.analysis.page import colours_of, shade
+from tinymsnmt.analysis.words import Alignment, shares
+from tinymsnmt.messages import InputError, note
+
+try:
+    import matplotlib
+    from matplotlib import font_manager
+    from matplotlib.backends.backend_pdf import PdfPages
+    from matplotlib.figure import Figure
+
+    if matplotlib.__version_info__ < (3, 11):  # the first to shape Indic and Arabic text
+        raise ImportError(f"matplotlib {matplotlib.__version__} is too old")
+except ImportError as error:
+    raise InputError(f'pictures need the plot extra ({error}). Run pip install ".[plot]"') from None
+
+_CELL = 0.17  # inches for a word
+
+
+def save_attention(alignments: Sequence[Alignment], path: Path) -> None:
+    """A .pdf with a page for each, or a .png of the first."""
+    words = [word for each in alignments for word in each.words]
+    words += [word for each in alignments for block in each.blocks for word in block.words]
+    style: Any = {"font.family": _fonts_for("".join(words)), "font.size": 8}
+    style |= {"text.parse_math": False, "savefig.bbox": "tight", "pdf.fonttype": 42}
+    with matplotlib.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # _fonts_for has said so, once
+        if path.suffix.lower() == ".png":
+            _heat_map(alignments[0]).savefig(path, dpi=150)
+            return
+        with PdfPages(path) as pdf:
+            for alignment in alignments:
+                pdf.savefig(_heat_map(alignment))
+
+
+def _heat_map(alignment: Alignment) -> Figure:
+    """As in the paper: the target along the top, the sources down the side, a line between."""
+    parts = shares([alignment])
+    colours, blocks = colours_of(list(parts)), [b for b in alignment.blocks if b.words]
+    pixels = np.concatenate([shade(block.weights.T, colours[block.language]) for block in blocks])
+    height, width, _ = pixels.shape
+    figure = Figure(figsize=(_CELL * width, _CELL * height))
+    axes = figure.add_axes((0, 0, 1, 1))
+    axes.imshow(pixels, interpolation="none")
+    axes.set_xticks(range(width), alignment.words, rotation=90)
+    axes.set_yticks(range(height), [word for block in blocks for word in block.words])
+    axes.tick_params(length=0, labeltop=True, labelbottom=False)
+    top = -0.5
+    for block in blocks:
+        axes.axhline(top, color="black", linewidth=1)
+        label = f"{alignment.label(block)}\n{parts[block.language]:.0%}"
+        middle, top = top + len(block.words) / 2, top + len(block.words)
+        axes.text(width, middle, label, color=colours[block.language], va="center", size=10)
+    return figure
+
+
+def _fonts_for(text: str) -> list[str]:
+    """matplotlib's own font, then the installed ones that have most of what it lacks."""
+    missing, fonts = {ord(c) for c in text if c.isprintable()}, {}
+    for font in font_manager.fontManager.ttflist:
+        is_plain = font.weight == 400 and font.style == "normal" and "Last Resort" not in font.name
+        if is_plain and font.name not in fonts:
+            with suppress(OSError, RuntimeError):  # removed since it was listed, or a bitmap font
+                fonts[font.name] = missing & font_manager.get_font(font.fname).get_charmap().keys()
+    families = ["DejaVu Sans"]
+    while missing := missing - fonts.get(families[-1], set()):
+        best = max(sorted(fonts), key=lambda name: (len(fonts[name] & missing), "Sans" in name))
+        if not fonts[best] & missing:
+            note(
+                f"warning: no font has {' '.join(map(chr, sorted(missing)[:10]))}. Install one, "
+                f"such as Noto, and empty {matplotlib.get_cachedir()}"
+            )
+            break
+        families.append(best)
+    return families
+
+
+def save_curves(logs: Mapping[str, Sequence[Mapping[str, Any]]], path: Path) -> None:
+    """Training loss and dev BLEU by epoch, from each run's log."""
+    figure = Figure(figsize=(11, 4), layout="constrained")
+    panels = {"loss": "training loss", "dev_bleu": "dev BLEU, greedy"}
+    for axes, (key, label) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+        for k, (name, log) in enumerate(logs.items()):
+            points = np.array([(e["epoch"], e[key]) for e in log if e.get(key) is not None])
+            style = f"C{k % 10}{['-', '--', ':'][k // 10 % 3]}" + "." * (len(points) < 30)
+            axes.plot(*points.reshape(-1, 2).T, style, linewidth=1, label=name)
+        axes.set(xlabel="epoch", ylabel=label)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper", fontsize=8)
+    figure.savefig(path, dpi=120)

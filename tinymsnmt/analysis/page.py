@@ -1,0 +1,98 @@
+"""The attention page: one HTML file with no scripts. The browser shapes its text."""
+
+import base64
+import struct
+from collections.abc import Iterator, Mapping
+from html import escape
+
+import numpy as np
+
+from tinymsnmt.analysis.words import Alignment, Block, shares
+from tinymsnmt.backend.arrays import Array
+
+COLOURS = ["#1f5fa8", "#b8480f", "#20733a", "#7a3fa0", "#a8234f", "#0e6f78"]  # by language
+
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width">
+<title>Attention</title>
+<style>
+body { font: 15px/1.5 system-ui, sans-serif; margin: 2em; color: #111; background: #fff }
+section { content-visibility: auto; contain-intrinsic-size: auto 800px; overflow-x: auto }
+h2 { font-size: 1em; margin: 2.5em 0 0 }
+p { margin: .4em 0; max-width: 48em; text-align: left }
+.shares { display: flex; width: 48em; max-width: 100%; height: 8px }
+table { border-collapse: collapse; margin-top: .8em; font-size: 14px; line-height: 20px }
+th, td { padding: 0 }
+tbody tr + tr { border-top: 2px solid #000 }
+th { padding-right: .6em }
+.words { text-align: right; vertical-align: top; white-space: nowrap }
+.words bdi { display: block; block-size: 20px; margin-inline: 5px; text-align: right }
+thead .words div { writing-mode: vertical-lr }
+img { display: block; image-rendering: pixelated; outline: 1px solid #ddd }
+</style>
+<h1>Attention</h1>
+<p>Each column is a word of the translation, and each row a source word. Darker is more attention.
+A share counts the attention to a language's words, and leaves out the end of the source.</p>
+"""
+_SEPARATE = """<p>Here the sources have separate attentions, each of which sums to 1. So their
+shares are nearly equal by construction, and do not tell which language matters.</p>
+"""
+
+
+def page(alignments: Mapping[int, Alignment], shares_compete: bool) -> Iterator[str]:
+    """`alignments` is by row number."""
+    yield _HEAD + _SEPARATE * (not shares_compete)
+    total = shares(list(alignments.values()))
+    colours = colours_of(list(total))
+    yield f"<h2>All {len(alignments):,} rows</h2>\n{_shares(total, colours)}\n"
+    for number, alignment in alignments.items():
+        blocks = [block for block in alignment.blocks if block.words]
+        yield (
+            f'<section id="row-{number}"><h2>Row {number}</h2>\n'
+            f'<p dir="auto" lang="">{escape(alignment.text)}</p>\n'
+            f"{_shares(shares([alignment]), colours)}\n"
+            f'<table lang=""><thead><tr><td><td>{_words(alignment.words)}<tbody>\n'
+            + "".join(_row(alignment, block, colours[block.language]) for block in blocks)
+            + "</table></section>\n"
+        )
+
+
+def colours_of(languages: list[str]) -> dict[str, str]:
+    return {language: COLOURS[k % len(COLOURS)] for k, language in enumerate(languages)}
+
+
+def shade(weights: Array, colour: str) -> Array:
+    """(..., 3) bytes, from white at 0 to the colour at 1. The root brings out weak attention."""
+    full = np.frombuffer(bytes.fromhex(colour[1:]), np.uint8)
+    return np.rint(255 - np.sqrt(weights.clip(0, 1))[..., None] * (255 - full)).astype(np.uint8)
+
+
+def _shares(parts: dict[str, float], colours: dict[str, str]) -> str:
+    names = [f'<b style="color:{colours[k]}">{escape(k)}</b> {v:.1%}' for k, v in parts.items()]
+    bars = [f'<i style="flex:{v:.4f};background:{colours[k]}"></i>' for k, v in parts.items()]
+    return f'<p>{", ".join(names)}</p><div class="shares">{"".join(bars)}</div>'
+
+
+def _words(words: list[str]) -> str:
+    cells = "".join(f"<bdi>{escape(word)}</bdi>" for word in words)
+    return f'<td class="words"><div>{cells}</div>'
+
+
+def _row(alignment: Alignment, block: Block, colour: str) -> str:
+    width, height = (20 * size for size in block.weights.shape)
+    image = base64.b64encode(_bitmap(shade(block.weights.T, colour))).decode()
+    return (
+        f'<tr><th style="color:{colour}">{escape(alignment.label(block))}{_words(block.words)}'
+        f'<td><img width="{width}" height="{height}" alt="heat map" '
+        f'src="data:image/bmp;base64,{image}">\n'
+    )
+
+
+def _bitmap(pixels: Array) -> bytes:
+    """A BMP file: two headers, then blue, green and red from the bottom row up, padded to 4."""
+    height, width, _ = pixels.shape
+    rows = np.pad(pixels[::-1, :, ::-1].reshape(height, -1), [(0, 0), (0, -3 * width % 4)])
+    header = struct.pack("<2sI4xIIiiHH24x", b"BM", 54 + rows.size, 54, 40, width, height, 1, 24)
+    return header + rows.tobytes()
