@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tinymsnmt.analysis.words import END, Alignment
 
-# Only what has a letter and starts with a letter or digit is listed, so no cell is a formula.
-_WORD = re.compile(r"\w.*")
+# It starts with a letter or digit, so no cell is a formula. Of closing quotes it keeps that of l'.
+_WORD = re.compile(r"^\w{1,2}['’]$|\w(.*[^-'’])?")
 
 
 def dictionary(

@@ -30,8 +30,12 @@ def save_attention(alignments: Sequence[Alignment], path: Path) -> None:
     """A .pdf with a page for each, or a .png of the first."""
     words = [word for each in alignments for word in each.words]
     words += [word for each in alignments for block in each.blocks for word in block.words]
-    style: Any = {"font.family": _fonts_for("".join(words)), "font.size": 8}
-    style |= {"text.parse_math": False, "savefig.bbox": "tight", "pdf.fonttype": 42}
+    families = _fonts_for("".join(words))
+    # Publishers prefer embedded TrueType (42), but other fonts can only go in as Type 3.
+    files = [font.fname for font in font_manager.fontManager.ttflist if font.name in families]
+    is_truetype = all(file.lower().endswith(".ttf") for file in files)
+    style: Any = {"font.family": families, "font.size": 8, "text.parse_math": False}
+    style |= {"savefig.bbox": "tight", "pdf.fonttype": 42 if is_truetype else 3}
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # _fonts_for has said so, once
         if path.suffix.lower() == ".png":

@@ -30,11 +30,13 @@ th { padding-right: .6em }
 .words { text-align: right; vertical-align: top; white-space: nowrap }
 .words bdi { display: block; block-size: 20px; margin-inline: 5px; text-align: right }
 thead .words div { writing-mode: vertical-lr }
-img { display: block; image-rendering: pixelated; outline: 1px solid #ddd }
+img { display: block; image-rendering: pixelated }
+img { outline: 1px solid #ddd; outline-offset: -1px }
 </style>
 <h1>Attention</h1>
-<p>Each column is a word of the translation, and each row a source word. Darker is more attention.
-A share counts the attention to a language's words, and leaves out the end of the source.</p>
+<p>Each column is a word of the translation, and each row a source word. Darker is more attention,
+on a square-root scale. A share counts the attention to a language's words, and leaves out the end
+of the source.</p>
 """
 _SEPARATE = """<p>Here the sources have separate attentions, each of which sums to 1. So their
 shares are nearly equal by construction, and do not tell which language matters.</p>
@@ -46,7 +48,7 @@ def page(alignments: Mapping[int, Alignment], shares_compete: bool) -> Iterator[
     yield _HEAD + _SEPARATE * (not shares_compete)
     total = shares(list(alignments.values()))
     colours = colours_of(list(total))
-    yield f"<h2>All {len(alignments):,} rows</h2>\n{_shares(total, colours)}\n"
+    yield f"<h2>All rows ({len(alignments):,})</h2>\n{_shares(total, colours)}\n"
     for number, alignment in alignments.items():
         blocks = [block for block in alignment.blocks if block.words]
         yield (
