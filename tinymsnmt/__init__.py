@@ -7,7 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tinymsnmt.decoding.translator import Attention, Hypothesis, SourceAttention, Translator
+    from tinymsnmt.decoding.outputs import Attention, Hypothesis, SourceAttention
+    from tinymsnmt.decoding.translator import Translator
     from tinymsnmt.messages import InputError
     from tinymsnmt.nn.gradcheck import GradientReport, check_gradients
     from tinymsnmt.training.run import train
@@ -27,7 +28,8 @@ __all__ = [
 _HOMES = {
     "messages": ["InputError"],
     "nn.gradcheck": ["GradientReport", "check_gradients"],
-    "decoding.translator": ["Attention", "Hypothesis", "SourceAttention", "Translator"],
+    "decoding.outputs": ["Attention", "Hypothesis", "SourceAttention"],
+    "decoding.translator": ["Translator"],
     "training.run": ["train"],
 }
 

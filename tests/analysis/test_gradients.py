@@ -11,7 +11,7 @@ from tinymsnmt import check_gradients, nn
 from tinymsnmt.analysis import gradients
 from tinymsnmt.models.rnn import RNN, Bridge, Encoder, ReadOut
 from tinymsnmt.models.transformer import Block, Stack, Transformer
-from tinymsnmt.nn.attention import Attention, attend
+from tinymsnmt.nn.attention import AdditiveAttention, attend
 from tinymsnmt.nn.decoder import Decoder
 from tinymsnmt.nn.lstm import lstm_cell
 from tinymsnmt.nn.multihead import CrossAttention, SelfAttention, dot_attend
@@ -26,9 +26,9 @@ PLANTED = [  # the function, its check, right code, wrong code
     (lstm_cell, "lstm cell", "dc * f\n", "dc\n"),
     (nn.LSTM.__call__, "lstm", "before.T @ dz", "states.T @ dz"),
     (nn.BiLSTM.__call__, "bidirectional lstm", "(dleft)[reverse]", "(dleft)"),
-    (Attention.__call__, "attention", "dkeys * self.v.value", "dkeys"),
+    (AdditiveAttention.__call__, "attention", "dkeys * self.v.value", "dkeys"),
     (attend, "attention", "dkeys +=", "dkeys[:] ="),
-    (Attention.remember, "attention", " + packing.unpad(dvalues)", ""),
+    (AdditiveAttention.remember, "attention", " + packing.unpad(dvalues)", ""),
     (Decoder.__call__, "decoder", "ds[:n] += backward_read", "backward_read"),
     (Encoder.__call__, "encoder", "(backward_drop(backward_lstm", "((backward_lstm"),
     (Bridge.__call__, "bridge", "1 - s * s", "1 - s"),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tinymsnmt.nn import Dropout, Packing, cross_entropy
-from tinymsnmt.nn.adam import adam_step, clipping, schedule
+from tinymsnmt.nn.adam import adam_step, clipping, linear_schedule
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -65,5 +65,14 @@ def test_unused_moments_reach_zero_before_they_are_denormal():
 
 def test_clipping_and_schedule():
     assert [clipping(norm, 2) for norm in (0, 1, 8)] == [1, 1, 0.25]
-    assert [schedule(step, 8, 2, 0.5) for step in range(1, 9)] == [0.5, 1, 1, 1, 1, 0.75, 0.5, 0.25]
-    assert {schedule(step, 8, 0, 0) for step in range(1, 9)} == {1}
+    assert [linear_schedule(step, 8, 2, 0.5) for step in range(1, 9)] == [
+        0.5,
+        1,
+        1,
+        1,
+        1,
+        0.75,
+        0.5,
+        0.25,
+    ]
+    assert {linear_schedule(step, 8, 0, 0) for step in range(1, 9)} == {1}

@@ -9,7 +9,7 @@ from tinymsnmt import nn
 from tinymsnmt.backend.arrays import Array
 from tinymsnmt.models import transformer
 from tinymsnmt.models.rnn import RNN, Bridge, Encoder, ReadOut, Sizes
-from tinymsnmt.nn.attention import Attention
+from tinymsnmt.nn.attention import AdditiveAttention
 from tinymsnmt.nn.decoder import Decoder
 from tinymsnmt.nn.lstm import lstm_cell
 from tinymsnmt.nn.multihead import CrossAttention, SelfAttention, future_mask, padding_mask
@@ -24,7 +24,7 @@ _TARGETS = [[2], [4, 4, 2], [3, 2]]
 class _TwoReads(nn.Layer):
     """Attention as a decoder uses it. At the second read, a sentence has ended."""
 
-    def __init__(self, attention: Attention) -> None:
+    def __init__(self, attention: AdditiveAttention) -> None:
         self.attention = attention
 
     def __call__(
@@ -57,29 +57,18 @@ def _transformer_cases(
     x, source = normal(7, E), normal(6, E)
     deep, shallow = transformer.Sizes(E, 3, 2, heads), transformer.Sizes(E, 3, 1, heads)
     cross = _WithMask(CrossAttention(E, heads, rng), padding_mask(source, second))
-    return {
+    own = _WithMask(SelfAttention(E, heads, rng), future_mask(x, first))
+    table: dict[str, Any] = {
         "layer norm": (LayerNorm(E), x),
         "feed-forward": (FeedForward(E, 3, rng), x),
         "residual": (Residual(FeedForward(E, 3, rng), E), x, drop),
         "cross-attention": (cross, x, first, source, second),
-        "self-attention": (
-            _WithMask(SelfAttention(E, heads, rng), future_mask(x, first)),
-            x,
-            first,
-        ),
-        **{
-            f"transformer, {n} source{'s' * (n > 1)}": (
-                *(
-                    transformer.Transformer([V] * n, V, sizes, rng),
-                    _SOURCES[:n],
-                    _TARGETS,
-                    drop,
-                    0.1,
-                ),
-            )
-            for n, sizes in ((1, deep), (2, shallow), (3, shallow))
-        },
+        "self-attention": (own, x, first),
     }
+    for n, sizes in ((1, deep), (2, shallow), (3, shallow)):
+        model = transformer.Transformer([V] * n, V, sizes, rng)
+        table[f"transformer, {n} source{'s' * (n > 1)}"] = model, _SOURCES[:n], _TARGETS, drop, 0.1
+    return table
 
 
 def cases(xp: Any) -> dict[str, tuple[Callable[..., Any], *tuple[Any, ...]]]:
@@ -104,7 +93,7 @@ def cases(xp: Any) -> dict[str, tuple[Callable[..., Any], *tuple[Any, ...]]]:
         "lstm": (nn.LSTM(E, H, rng), normal(7, E), first),
         "bidirectional lstm": (nn.BiLSTM(E, H, rng), normal(7, E), first),
         "attention": (
-            _TwoReads(Attention(2 * H, H, A, rng)),
+            _TwoReads(AdditiveAttention(2 * H, H, A, rng)),
             *(encoded[1], normal(3, H), normal(2, H), second),
         ),
         "encoder": (Encoder(V, tied, rng), ids, first, drop),

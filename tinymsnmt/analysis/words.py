@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tinymsnmt.backend.arrays import Array
-from tinymsnmt.decoding.translator import Attention
+from tinymsnmt.decoding.outputs import Attention
 from tinymsnmt.text.subwords import END_PIECE, SPACE, UNKNOWN_PIECE
 
 END = "</s>"

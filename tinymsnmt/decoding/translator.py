@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tinymsnmt.backend.arrays import Array
 from tinymsnmt.backend.cpu import keep_freed_memory, usable_cores
 from tinymsnmt.backend.device import array_library
 from tinymsnmt.decoding.batches import in_batches
@@ -22,6 +20,7 @@ from tinymsnmt.decoding.members import (
     load_systems,
     members_for,
 )
+from tinymsnmt.decoding.outputs import Attention, Hypothesis, SourceAttention
 from tinymsnmt.decoding.rows import sentences_of
 from tinymsnmt.messages import InputError, check_number, note
 from tinymsnmt.models.decodable import EOS, UNK, Decodable, Sources
@@ -33,29 +32,6 @@ from tinymsnmt.text.languages import canonical
 _Result = TypeVar("_Result")
 BATCH_SIZE = 64
 MAX_TARGET = 2000  # pieces, to rescore
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    text: str
-    score: float  # log-probability / length ** length_penalty
-
-
-@dataclass(frozen=True)
-class SourceAttention:
-    language: str
-    model: int  # which member of an ensemble, from 0
-    pieces: list[str]
-    weights: Array  # (target pieces, source pieces)
-
-
-@dataclass(frozen=True)
-class Attention:
-    """A translation, and where each of its pieces looked. An encoder's weights sum to 1 a row."""
-
-    text: str
-    pieces: list[str]
-    sources: list[SourceAttention]
 
 
 class _Encoded(NamedTuple):

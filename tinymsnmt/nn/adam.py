@@ -6,7 +6,7 @@ from tinymsnmt.backend.twins import has_cuda_twin
 EPSILON = 1e-8
 
 
-def schedule(step: int, steps: int, warmup_steps: int, decay_fraction: float) -> float:
+def linear_schedule(step: int, steps: int, warmup_steps: int, decay_fraction: float) -> float:
     """The factor of the learning rate at step 1 .. steps: a ramp up, a plateau, a ramp down."""
     rising = step / max(1, warmup_steps)
     falling = (steps - step + 1) / max(1, decay_fraction * steps)

@@ -49,7 +49,7 @@ def attend(
     return (a @ values, a), backward  # the context is (B, K, 2 H)
 
 
-class Attention(Layer):
+class AdditiveAttention(Layer):
     """Attends to an encoder's states: key_j = W h_j + b, value_j = h_j and query = s U."""
 
     def __init__(self, value_size: int, query_size: int, size: int, rng: Rng) -> None:

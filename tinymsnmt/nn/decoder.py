@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tinymsnmt.backend.arrays import Array, namespace
 from tinymsnmt.backend.tiles import multiplier
-from tinymsnmt.nn.attention import Attention
+from tinymsnmt.nn.attention import AdditiveAttention
 from tinymsnmt.nn.lstm import gate_inputs, lstm_cell
 from tinymsnmt.nn.packing import Packing
 from tinymsnmt.nn.parameters import Backward, Layer, Rng, uniform
@@ -16,7 +16,9 @@ class Decoder(Layer):
     """
 
     def __init__(self, sources: int, inputs: int, hidden: int, attention: int, rng: Rng) -> None:
-        self.attentions = [Attention(2 * hidden, hidden, attention, rng) for _ in range(sources)]
+        self.attentions = [
+            AdditiveAttention(2 * hidden, hidden, attention, rng) for _ in range(sources)
+        ]
         self.input = gate_inputs(inputs, hidden, rng)
         self.U = uniform(rng, sources * 2 * hidden + hidden, 4 * hidden)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tinymsnmt.models import SIZES, Network, rnn, transformer
+from tinymsnmt.models import Network, rnn, sizes_in, transformer
 from tinymsnmt.multisource import METHODS
 from tinymsnmt.nn.parameters import Rng
 from tinymsnmt.text.subwords import Subwords
@@ -45,8 +45,7 @@ class Vocabularies:
         self.cut: int = max(MIN_CUT, self.config["max_length"])
 
     def blueprint(self) -> Blueprint:
-        kind = SIZES[self.config["arch"]]
-        sizes = kind(*(self.config[name] for name in kind._fields))
+        sizes = sizes_in(self.config)
         source_sizes = [len(subwords) for subwords in self.sources]
         return Blueprint(source_sizes, len(self.target), sizes, bool(self.source_dropout))
 

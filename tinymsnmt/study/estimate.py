@@ -1,13 +1,13 @@
 """How long a run will take, from a timed step on random pieces of the corpus's lengths."""
 
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from tinymsnmt.models import SIZES
+from tinymsnmt.models import sizes_in
 from tinymsnmt.models.decodable import EOS
 from tinymsnmt.multisource import METHODS
 from tinymsnmt.storage.system import Blueprint
@@ -50,9 +50,8 @@ class Estimator:
         rows = settings.batch_size or (settings.batch_tokens or 0) // len(target) or 1
         rows = min(rows * settings.accumulate, examples)
         sources = [[ids] * rows for ids in METHODS[settings.method].encoder_inputs(row)]
-        kind = SIZES[settings.arch]
-        sizes = kind(*(getattr(settings, name) for name in kind._fields))
-        with Team(Blueprint([size] * len(sources), size, sizes), settings, self._xp, 1, 1) as team:
+        blueprint = Blueprint([size] * len(sources), size, sizes_in(asdict(settings)))
+        with Team(blueprint, settings, self._xp, 1, 1) as team:
             for step in (1, 2):  # the first warms up
                 start = time.perf_counter()
                 loss, norm = team.backpropagate(sources, [[*target, EOS]] * rows, step)

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from tinymsnmt.backend.arrays import Array, Scalar, namespace, to_numpy
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.nn.adam import inverse_sqrt_schedule, schedule
+from tinymsnmt.nn.adam import inverse_sqrt_schedule, linear_schedule
 from tinymsnmt.nn.parameters import views
 from tinymsnmt.storage.folder import CHECKPOINT, WEIGHTS, save_arrays
 from tinymsnmt.training import run_folder
@@ -84,18 +84,22 @@ class Trainer:
         note(f"kept step {progress.best_step}, {_describe(progress.best)}, in {self.folder}")
 
     def _step(self) -> None:
-        settings, progress, start = self.settings, self.progress, time.perf_counter()
+        progress, start = self.progress, time.perf_counter()
         progress.step += 1
         sources, targets = self.examples.batch(self.batches.rows(progress.step), progress.step)
         loss, norm = self.team.backpropagate(sources, targets, progress.step)
-        factor = schedule(progress.step, self.steps, settings.warmup_steps, settings.decay_fraction)
-        if settings.decay == "inverse-sqrt":
-            factor = inverse_sqrt_schedule(progress.step, settings.warmup_steps)
-        self.team.update(progress.step, settings.learning_rate * factor, norm)
+        self.team.update(progress.step, self._rate(progress.step), norm)
         self._unread.append((progress.step, loss, sum(map(len, targets))))
         progress.seconds += time.perf_counter() - start
         if isinstance(loss, float):
             self._read_losses()
+
+    def _rate(self, step: int) -> float:
+        settings = self.settings
+        if settings.decay == "inverse-sqrt":
+            return settings.learning_rate * inverse_sqrt_schedule(step, settings.warmup_steps)
+        factor = linear_schedule(step, self.steps, settings.warmup_steps, settings.decay_fraction)
+        return settings.learning_rate * factor
 
     def _read_losses(self) -> None:
         """On a GPU this waits for the device, so it is put off until a log line or a save."""
