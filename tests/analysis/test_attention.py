@@ -22,7 +22,7 @@ from tinymsnmt.text.subwords import END_PIECE, UNKNOWN_PIECE
     ("pieces", "words"),
     [
         ("▁A ▁T - sh irt , ▁ é t é . ▁it ' s", "A T-shirt , été . it's"),
-        ("▁l ' hom me ▁qu ’ il", "l' homme qu’ il"),
+        ("▁l ' hom me ▁jus qu ’ à ▁O ' Hara", "l' homme jusqu’ à O'Hara"),
         ("▁पर मे श ् वर । ▁क ि", "परमेश्वर । कि"),
         ("▁ال كت اب ،", "الكتاب ،"),
         ("▁ 狗在 公园 。 ▁ก ั บ", "狗在 公园 。 กั บ"),
@@ -69,7 +69,7 @@ def test_the_page_has_a_map_for_each_source_and_keeps_text_as_text(cli, models, 
     parsed = Page(html := out.read_text("utf-8"))
     assert parsed.tags.count("img") == {"concat": 3, "concat fr": 5}.get(kind, 4)
     assert re.findall(r"Row (\d)", parsed.text) == ["1", "3"]
-    assert ("by construction" in html) == (kind != "concat")
+    assert ("by construction" in html) == ("by construction" in result.err) == (kind != "concat")
     assert ("<script>" in parsed.text) == (kind == "pooled")  # the others never saw a <
     assert "script" not in parsed.tags
     assert not re.search(r'(src|href)="(?!data:)', html)
@@ -97,7 +97,7 @@ def test_a_character_that_no_font_has_gets_one_warning(tmp_path, capsys):
     from tinymsnmt.analysis.figures import save_attention
 
     block = Block("de", 0, ["$\\no$", "\U00018b00"], np.ones((1, 2)), 1)  # Khitan
-    save_attention([Alignment("", ["a"], [block])], tmp_path / "a.png")
+    save_attention([Alignment("", ["a"], [block])], True, tmp_path / "a.png")
     assert capsys.readouterr().err.count("no font has \U00018b00") == 1
 
 
@@ -131,7 +131,8 @@ def test_the_dictionary_counts_links_whatever_the_case_and_lists_no_formula():
 
 @pytest.mark.parametrize("languages", [("de", "fr", "en"), ("de", "fr")])
 def test_the_dictionary_finds_words_with_or_without_the_target(cli, models, tmp_path, languages):
-    corpus = write_corpus(tmp_path / "a", [{k: row[k] for k in languages} for row in TRAIN[:150]])
+    rows = [*TRAIN[:150], dict.fromkeys(languages, "dog " * 5000)]
+    corpus = write_corpus(tmp_path / "a", [{k: row[k] for k in languages} for row in rows])
     lines = cli("dictionary", models.multi, "--input", corpus).lines
     table = {row["en"]: row for row in csv.DictReader(lines, delimiter="\t")}
     truth = {"dog": "Hund chien", "book": "Buch livre", "queen": "Königin reine"}

@@ -5,7 +5,8 @@ import pytest
 import sacrebleu
 
 from tests.helpers import ROWS, run
-from tinymsnmt.analysis.scores import Scorer, tokenizer_for_text
+from tinymsnmt.analysis.scores import Scorer
+from tinymsnmt.text.tokenizers import tokenizer_for
 
 REFERENCES = [row["en"] for row in ROWS[:60]]
 OTHERS = [row["en"] for row in ROWS[60:120]]
@@ -58,7 +59,7 @@ def test_several_references_of_which_one_has_gaps(cli, write):
     ],
 )
 def test_the_tokeniser_follows_the_script(text, tokenizer):
-    assert tokenizer_for_text([text]) == tokenizer
+    assert tokenizer_for([text]) == tokenizer_for([text], "tgt") == tokenizer
 
 
 def test_multi_bleu_splits_at_plain_spaces_and_does_not_smooth():

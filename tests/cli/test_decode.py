@@ -45,7 +45,7 @@ def test_standard_input_follows_source_and_stops_at_a_bad_row(models):
     result = run("translate", models.concat, "--source", "fr", "de", input=lines.encode())
     assert result.stdout.decode().splitlines() == Translator.load(models.concat).translate(TEST[:1])
     assert result.returncode == 2
-    assert b"line 2: 1 cells for 2" in result.stderr
+    assert b"line 2: 1 cell for 2" in result.stderr
 
 
 def test_an_open_pipe_is_answered_at_once_and_a_closed_reader_ends_it_quietly(models):

@@ -1,10 +1,11 @@
+import re
 from functools import partial
 
 import numpy as np
 import pytest
 
 from tinymsnmt import InputError, check_gradients
-from tinymsnmt.nn import Dropout, Layer, Parameter
+from tinymsnmt.nn import Dropout, Layer, Linear, Parameter
 
 X, W = np.random.default_rng(0).normal(size=(2, 3, 4))
 
@@ -103,3 +104,25 @@ def test_constants_containers_and_sharp_curves_are_no_obstacle():
     assert (report.ok, list(report.errors)) == (True, ["weights[x]"])
     assert check_gradients(lambda x: ((x, 2 * x), lambda both: both[0] + 2 * both[1]), X).ok
     assert check_gradients(lambda p: (np.log(p), lambda dy: dy / p), np.array([0.001, 0.2])).ok
+
+
+@pytest.mark.parametrize("start", [2.0, np.float64(2), [2.0]])
+def test_typical_mistakes_are_pointed_out(start, capsys):
+    class Careless(Layer):
+        def __init__(self):
+            self.w = Parameter(start)
+
+        def __call__(self, x):
+            def backward(dy):
+                self.w.grad[...] = (dy * x).sum()
+                return -dy * self.w.value
+
+            return x * self.w.value, backward
+
+    report = check_gradients(Careless(), np.ones(3))
+    assert not report
+    got, wanted = re.search(r"^x .*: (\S+), should be (\S+)\)", str(report)).groups()
+    assert float(got) == -float(wanted)
+    assert "overwrites the grad of w" in capsys.readouterr().err
+    assert check_gradients(Linear(2, 3, np.random.default_rng(0)), np.ones((1, 2)))
+    assert capsys.readouterr().err == ""

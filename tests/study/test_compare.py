@@ -73,7 +73,8 @@ def test_the_table_has_what_the_models_write(study, command, cli):
     assert (study / "results.md").read_text() == markdown(results)
     assert results["signature"] in markdown(results)
     assert (study / "curves.png").exists() == bool(find_spec("matplotlib"))
-    assert not list(study.glob(".*"))
+    assert [path.name for path in study.glob(".*")] == [".tinymsnmt-study"]
+    assert concat["settings"]["steps"] == 60
 
 
 def test_its_models_are_those_of_train(study, tmp_path):
@@ -112,8 +113,16 @@ def test_mistakes_stop_it_before_any_training(study, command, cli, flags, messag
 def test_other_data_and_other_peoples_files_are_refused(study, command, cli, tmp_path):
     other = write_corpus(tmp_path / "other", TRAIN[1:])
     assert "other data" in cli(*command, "--out", study, "--train", other).err
+    (tmp_path / "models").mkdir()
     (tmp_path / "results.md").write_text("mine")
     assert "would be overwritten" in cli(*command, "--out", tmp_path).err
+
+
+def test_a_vocabulary_too_small_for_concat_alone_is_found_first(command, cli, tmp_path):
+    rows = [row | {"fr": row["fr"].upper()} for row in TRAIN]
+    flags = ["--train", write_corpus(tmp_path / "upper", rows), "--vocab-size", 50]
+    result = cli(*command, "--out", tmp_path / "out", *flags)
+    assert ("smallest size" in result.err, "plan:" in result.err) == (True, False)
 
 
 def test_failed_runs_are_named(command, cli, tmp_path):
@@ -123,8 +132,8 @@ def test_failed_runs_are_named(command, cli, tmp_path):
     assert "\n  fr.seed1: training diverged" in result.err
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_when_it_is_stopped_its_runs_save_and_go_on_later(study, command, tmp_path, number):
+@pytest.mark.parametrize("signals", ["SIGINT", "SIGKILL", "SIGINT SIGINT"])
+def test_when_it_is_stopped_its_runs_stop_too(command, tmp_path, signals):
     arguments = [*command, "--out", str(tmp_path), "--methods", "ensemble"]
     endless = [*COMMAND, *arguments, "--steps", "100000", "--patience", "0", "--log-every", "1"]
     with subprocess.Popen(endless, stderr=subprocess.PIPE, text=True) as process:
@@ -133,15 +142,20 @@ def test_when_it_is_stopped_its_runs_save_and_go_on_later(study, command, tmp_pa
             line = process.stderr.readline()
             assert line
             started += "epoch 1.0" in line
-        process.send_signal(number)
-        said = process.stderr.read()
+        for name in signals.split():
+            process.send_signal(getattr(signal, name))
+            time.sleep(0.01)
+        said = process.communicate(timeout=60)[1]
+    if signals == "SIGINT SIGINT":
+        assert process.returncode == 130
+        return
     for _ in range(600):
         if not list(tmp_path.glob("models/*/.lock")):
             break
         time.sleep(0.1)
     assert not list(tmp_path.glob("models/*/.lock"))
     assert len(list(tmp_path.glob("models/*/checkpoint.safetensors"))) == 2
-    if number == signal.SIGINT:
+    if signals == "SIGINT":
         assert (process.returncode, said.count("saved at step")) == (130, 2)
         assert main([*arguments, "--steps", "150"]) == 0
 

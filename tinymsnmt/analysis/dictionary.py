@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from tinymsnmt.analysis.words import END, Alignment
 
 # It starts with a letter or digit, so no cell is a formula. Of closing quotes it keeps that of l'.
-_WORD = re.compile(r"^\w{1,2}['’]$|\w(.*[^-'’])?")
+_WORD = re.compile(r"(?i)^([cdjlmnst]|\w*qu)['’]$|\w(.*[^-'’])?")
 
 
 def dictionary(

@@ -26,7 +26,7 @@ except ImportError as error:
 _CELL = 0.17  # inches for a word
 
 
-def save_attention(alignments: Sequence[Alignment], path: Path) -> None:
+def save_attention(alignments: Sequence[Alignment], shares_compete: bool, path: Path) -> None:
     """A .pdf with a page for each, or a .png of the first."""
     words = [word for each in alignments for word in each.words]
     words += [word for each in alignments for block in each.blocks for word in block.words]
@@ -39,14 +39,14 @@ def save_attention(alignments: Sequence[Alignment], path: Path) -> None:
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # _fonts_for has said so, once
         if path.suffix.lower() == ".png":
-            _heat_map(alignments[0]).savefig(path, dpi=150)
+            _heat_map(alignments[0], shares_compete).savefig(path, dpi=150)
             return
         with PdfPages(path) as pdf:
             for alignment in alignments:
-                pdf.savefig(_heat_map(alignment))
+                pdf.savefig(_heat_map(alignment, shares_compete))
 
 
-def _heat_map(alignment: Alignment) -> Figure:
+def _heat_map(alignment: Alignment, shares_compete: bool) -> Figure:
     """As in the paper: the target along the top, the sources down the side, a line between."""
     parts = shares([alignment])
     colours, blocks = colours_of(list(parts)), [b for b in alignment.blocks if b.words]
@@ -61,7 +61,7 @@ def _heat_map(alignment: Alignment) -> Figure:
     top = -0.5
     for block in blocks:
         axes.axhline(top, color="black", linewidth=1)
-        label = f"{alignment.label(block)}\n{parts[block.language]:.0%}"
+        label = alignment.label(block) + f"\n{parts[block.language]:.0%}" * shares_compete
         middle, top = top + len(block.words) / 2, top + len(block.words)
         axes.text(width, middle, label, color=colours[block.language], va="center", size=10)
     return figure
@@ -88,15 +88,19 @@ def _fonts_for(text: str) -> list[str]:
     return families
 
 
-def save_curves(logs: Mapping[str, Sequence[Mapping[str, Any]]], path: Path) -> None:
-    """Training loss and dev BLEU by epoch, from each run's log."""
-    figure = Figure(figsize=(11, 4), layout="constrained")
-    panels = {"loss": "training loss", "dev_bleu": "dev BLEU, greedy"}
+def save_curves(logs: Mapping[str, Sequence[Sequence[Mapping[str, Any]]]], path: Path) -> None:
+    """Training loss and dev BLEU by epoch. `logs` has, for each system, the log of each seed."""
+    figure = Figure(figsize=(11, max(4, 0.2 * len(logs))), layout="constrained")
+    panels, lines = {"loss": "training loss", "dev_bleu": "dev BLEU, greedy"}, {}
     for axes, (key, label) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-        for k, (name, log) in enumerate(logs.items()):
-            points = np.array([(e["epoch"], e[key]) for e in log if e.get(key) is not None])
-            style = f"C{k % 10}{['-', '--', ':'][k // 10 % 3]}" + "." * (len(points) < 30)
-            axes.plot(*points.reshape(-1, 2).T, style, linewidth=1, label=name)
+        for k, (name, seeds) in enumerate(logs.items()):
+            style = {"color": f"C{k % 10}", "linestyle": ["-", "--", ":", "-."][k // 10 % 4]}
+            for log in seeds:
+                points = [
+                    (entry["epoch"], entry[key]) for entry in log if entry.get(key) is not None
+                ]
+                x, y = np.reshape(points, (-1, 2)).T
+                (lines[name],) = axes.plot(x, y, marker="." * (len(x) < 30), linewidth=1, **style)
         axes.set(xlabel="epoch", ylabel=label)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper", fontsize=8)
+    figure.legend(lines.values(), lines.keys(), loc="outside right upper", fontsize=8)
     figure.savefig(path, dpi=120)

@@ -38,14 +38,15 @@ img { outline: 1px solid #ddd; outline-offset: -1px }
 on a square-root scale. A share counts the attention to a language's words, and leaves out the end
 of the source.</p>
 """
-_SEPARATE = """<p>Here the sources have separate attentions, each of which sums to 1. So their
-shares are nearly equal by construction, and do not tell which language matters.</p>
-"""
+SEPARATE = (
+    "Here the sources have separate attentions, each of which sums to 1. So their shares are "
+    "nearly equal by construction, and do not tell which language matters."
+)
 
 
 def page(alignments: Mapping[int, Alignment], shares_compete: bool) -> Iterator[str]:
     """`alignments` is by row number."""
-    yield _HEAD + _SEPARATE * (not shares_compete)
+    yield _HEAD + f"<p>{SEPARATE}</p>\n" * (not shares_compete)
     total = shares(list(alignments.values()))
     colours = colours_of(list(total))
     yield f"<h2>All rows ({len(alignments):,})</h2>\n{_shares(total, colours)}\n"

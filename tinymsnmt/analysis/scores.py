@@ -1,23 +1,13 @@
 """BLEU, chrF and the paired bootstrap, by sacreBLEU."""
 
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
 from typing import NamedTuple
 
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.significance import PairedTest
 
-from tinymsnmt.training.validation import tokenizer_for
-
 Lines = Sequence[str]
-
-# A language for each script that needs its own tokeniser, by the first word of Unicode's names.
-_SCRIPTS = {"CJK": "zh", "HIRAGANA": "ja", "HANGUL": "ko", "THAI": "th", "KHMER": "km", "LAO": "lo"}
-_SCRIPTS |= {"MYANMAR": "my", "DEVANAGARI": "hi", "BENGALI": "bn", "GURMUKHI": "pa", "ORIYA": "or"}
-_SCRIPTS |= {"GUJARATI": "gu", "TAMIL": "ta", "TELUGU": "te", "KANNADA": "kn", "MALAYALAM": "ml"}
 
 
 class Score(NamedTuple):
@@ -25,16 +15,6 @@ class Score(NamedTuple):
     chrf: float
     signature: str  # BLEU's
     chrf_signature: str
-
-
-def tokenizer_for_text(lines: Lines) -> str:
-    """By the commonest script."""
-    letters = (c for line in lines for c in line if c.isalpha())
-    scripts = Counter(unicodedata.name(c, "?").split()[0] for c in islice(letters, 100_000))
-    script = max(scripts, key=scripts.__getitem__, default="")
-    if script in ("CJK", "KATAKANA") and scripts["HIRAGANA"] > scripts[script] / 10:
-        script = "HIRAGANA"
-    return tokenizer_for(_SCRIPTS.get(script, ""))
 
 
 class Scorer:

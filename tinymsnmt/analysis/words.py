@@ -20,7 +20,7 @@ END = "</s>"
 _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\U00020000-\U0003ffff]"
 )
-_ELISION = re.compile(r"\w{1,2}['’] [aeiouhàâéèêîôœ]", re.I)  # word and piece, as in l' homme
+_ELISION = re.compile(r"([cdjlmnst]|\w*qu)['’] [aeiouhàâéèêîôœ]", re.I)  # as in l' homme
 
 
 class Block(NamedTuple):

@@ -1,20 +1,21 @@
 """`attention` and `dictionary`: where a model looks."""
 
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from tinymsnmt.analysis.dictionary import dictionary as make_dictionary
-from tinymsnmt.analysis.page import page
+from tinymsnmt.analysis.page import SEPARATE, page
 from tinymsnmt.analysis.words import Alignment, align_words, shares
 from tinymsnmt.cli.decode import check_not_input, load_translator, row_chunks
 from tinymsnmt.decoding.translator import Translator
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.storage.files import replacing
 from tinymsnmt.text.corpus import Corpus, read_corpus
+
+_LONGEST = 1000  # characters in a sentence, for the dictionary
 
 
 def attention(
@@ -38,17 +39,22 @@ def attention(
     translator.attention([], **flags)  # checks the flags
     corpus = read_corpus(input, translator.source, encoding, columns, translator._optional)
     check_not_input("--out", path, corpus)
+    shares_compete = translator._model.encoder_count == 1 or len(translator.source) == 1
     numbers, corpus = _choose_rows(corpus, rows)
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path.resolve()) as partial:
-        found = _alignments(translator, corpus, False, flags)
+        chunks = _with_progress(row_chunks(corpus, translator, flags))
+        found = (
+            align_words(each) for rows in chunks for each in translator.attention(rows, **flags)
+        )
         alignments = dict(zip(numbers, found, strict=True))
         if is_picture:
-            save_attention(list(alignments.values()), partial)
+            save_attention(list(alignments.values()), shares_compete, partial)
         else:
-            one_softmax = translator._model.encoder_count == 1 or len(translator.source) == 1
-            partial.write_text("".join(page(alignments, one_softmax)), encoding="utf-8")
+            partial.write_text("".join(page(alignments, shares_compete)), encoding="utf-8")
+    if not shares_compete:
+        note(SEPARATE)
     for language, share in shares(list(alignments.values())).items():
         print(f"{language}\t{share:.3f}")
 
@@ -79,19 +85,28 @@ def dictionary(
     lacks = [name for name in corpus.absent if name != target]
     if lacks == source or set(lacks) - set(translator._optional):
         raise InputError(f"--input has no {' '.join(lacks)}. Add it, or choose with --source")
-    alignments = _alignments(translator, corpus, True, flags)
-    for row in make_dictionary(alignments, source, target):
+    for row in make_dictionary(_word_links(translator, corpus, flags), source, target):
         print("\t".join(row))
 
 
-def _alignments(
-    translator: Translator, corpus: Corpus, use_target: bool, flags: dict[str, Any]
+def _word_links(
+    translator: Translator, corpus: Corpus, flags: dict[str, Any]
 ) -> Iterator[Alignment]:
-    """Along the model's own translation, or along the corpus's target where a row has one."""
+    """In any order. Along a row's target, or if it has none, along the model's translation."""
+    too_long = 0
+    for chunk in _with_progress(row_chunks(corpus, translator, flags)):
+        rows = [row for row in chunk if max(map(len, row.values())) <= _LONGEST]
+        too_long += len(chunk) - len(rows)
+        given = [row for row in rows if row[translator.target]]
+        others = [row for row in rows if not row[translator.target]]
+        yield from map(align_words, translator._attention_to_targets(given, **flags))
+        yield from map(align_words, translator.attention(others, **flags))
+    if too_long:
+        note(f"left out {too_long:,} rows with a sentence of over {_LONGEST:,} characters")
+
+
+def _with_progress(chunks: Iterator[list[dict[str, str]]]) -> Iterator[list[dict[str, str]]]:
     with tqdm(unit="row", disable=None) as bar:
-        for rows in row_chunks(corpus, translator, flags):
-            given = [row for row in rows if use_target and row[translator.target]]
-            others = [row for row in rows if not (use_target and row[translator.target])]
-            along = translator._attention_along(*translator._encode_pairs(given), **flags)
-            yield from map(align_words, chain(along, translator.attention(others, **flags)))
-            bar.update(len(rows))
+        for chunk in chunks:
+            yield chunk
+            bar.update(len(chunk))

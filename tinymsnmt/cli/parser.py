@@ -65,7 +65,7 @@ def _add_hardware(parser: Any) -> None:
 
 def _add_train(parser: Any, out: str) -> None:
     add = parser.add_argument_group("needed, here or in --config").add_argument
-    add("--train", nargs="+", metavar="CORPUS", help="with --method pooled, one or several")
+    add("--train", nargs="+", metavar="CORPUS", help="train --method pooled takes several")
     add("--dev", nargs="+", metavar="CORPUS", help="held-out rows, to choose the best model")
     add("--source", nargs="+", metavar="LANG")
     add("--target", metavar="LANG")

@@ -3,9 +3,10 @@
 from json import dumps
 from pathlib import Path
 
-from tinymsnmt.analysis.scores import Scorer, tokenizer_for_text
+from tinymsnmt.analysis.scores import Scorer
 from tinymsnmt.messages import InputError
 from tinymsnmt.text.parallel import read_parallel
+from tinymsnmt.text.tokenizers import tokenizer_for
 
 
 def score(
@@ -21,7 +22,7 @@ def score(
     for name in ref:
         if not any(lines.get(name, [])):
             raise InputError(f"--ref {name} has no text. Check the file")
-    scorer = Scorer([lines[name] for name in ref], tokenize or tokenizer_for_text(lines[ref[0]]))
+    scorer = Scorer([lines[name] for name in ref], tokenize or tokenizer_for(lines[ref[0]]))
     scores = [scorer.score(lines[name]) for name in systems]
     p_values = [None, *(scorer.p_value(lines[systems[0]], lines[name]) for name in systems[1:])]
     results = list(zip(systems, scores, p_values, strict=True))

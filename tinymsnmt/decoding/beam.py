@@ -21,30 +21,31 @@ def beam_search(
     room = np.full(len(limit), beam)  # places in each beam that no finished hypothesis holds
     # A row for each running hypothesis of any sentence. The scores stay on the device.
     state, sentence = model.start(sources), np.arange(len(limit))
-    pieces, scores = np.full((len(limit), 1), BOS), None
+    history, scores = np.full((len(limit), 1), BOS), None
     while True:
-        logp, state = model.step(state, pieces[:, -1])  # (rows, V)
-        xp, length = namespace(logp), pieces.shape[1]  # candidates gain a piece; BOS does not count
-        logp[:, : EOS if length > 1 else EOS + 1] = -np.inf  # no UNK or BOS, and never empty
+        logp, state = model.step(state, history[:, -1])  # (rows, V)
+        xp, length = namespace(logp), history.shape[1]  # with the new piece, without BOS
+        first_allowed = EOS if length > 1 else EOS + 1  # no UNK or BOS, and never empty
+        logp[:, :first_allowed] = -np.inf
         if len(at_limit := np.flatnonzero(length >= limit[sentence])):
             logp[xp.asarray(at_limit), EOS + 1 :] = -np.inf
 
         scores = xp.zeros(len(logp)) if scores is None else scores
         best, parent, piece = _best_candidates(logp, scores, sentence, beam)  # (B, beam) each
-        totals = to_numpy(best)
-        fits = np.arange(totals.shape[1]) < room[: len(totals), None]
-        sentence, rank = np.nonzero(fits & np.isfinite(totals))
+        best_on_host = to_numpy(best)
+        fits = np.arange(best_on_host.shape[1]) < room[: len(best_on_host), None]
+        sentence, rank = np.nonzero(fits & np.isfinite(best_on_host))
         parent = parent[sentence, rank]
-        pieces = np.column_stack([pieces[parent], piece[sentence, rank]])
+        history = np.column_stack([history[parent], piece[sentence, rank]])
 
-        running = pieces[:, -1] != EOS
+        running = history[:, -1] != EOS
         for row in np.flatnonzero(~running):
-            score = float(totals[sentence[row], rank[row]]) / length**length_penalty
-            finished[sentence[row]].append((score, pieces[row, 1:].tolist()))
+            score = float(best_on_host[sentence[row], rank[row]]) / length**length_penalty
+            finished[sentence[row]].append((score, history[row, 1:].tolist()))
             room[sentence[row]] -= 1
         if not running.any():
             return [sorted(hypotheses, key=lambda pair: -pair[0]) for hypotheses in finished]
-        sentence, pieces = sentence[running], pieces[running]
+        sentence, history = sentence[running], history[running]
         scores = best[tuple(upload([sentence, rank[running]], xp))]
         state = model.reorder(state, parent[running])
 
@@ -53,9 +54,9 @@ def _best_candidates(
     logp: Array, scores: Array, sentence: Array, beam: int
 ) -> tuple[Array, Array, Array]:
     """Each sentence's best continuations: their scores, and on the host their rows and pieces."""
-    xp, k = namespace(logp), min(beam, logp.shape[1])
+    xp, k = namespace(logp), min(beam, logp.shape[1])  # pieces for each row
     values, pieces = top_k(logp, k)  # a sentence's best are among the best of each of its rows
-    cells, (B, K) = side_by_side(sentence, xp)
+    cells, (B, K) = side_by_side(sentence, xp)  # K: the most rows of any sentence
     grid = xp.full((B, K, k), -np.inf)
     grid[cells] = scores[:, None] + values
     best, index = top_k(grid.reshape(B, K * k), min(beam, K * k))

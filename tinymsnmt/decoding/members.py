@@ -11,7 +11,7 @@ from tinymsnmt.storage.folder import load_system
 from tinymsnmt.storage.system import System, Vocabularies
 from tinymsnmt.text.languages import canonical, check_names, find_language
 
-WITHOUT_SOURCE_DROPOUT = "It is worse without, unless it is trained with --source-dropout"
+WITHOUT_SOURCE_DROPOUT = "It translates worse without. To allow that, train with --source-dropout"
 
 
 class Member(NamedTuple):

@@ -144,8 +144,14 @@ class Translator:
         targets = [found[0][1] for found in self._search(encoded, 1, beam, 1.0, batch_size)]
         return self._attention_along(encoded, targets, batch_size)
 
+    def _attention_to_targets(
+        self, rows: Iterable[Row], batch_size: int = BATCH_SIZE
+    ) -> list[Attention]:
+        """As `attention`, but along each row's own target."""
+        return self._attention_along(*self._encode_pairs(rows), batch_size)
+
     def _attention_along(
-        self, rows: list[_Encoded], targets: list[list[int]], batch_size: int = BATCH_SIZE
+        self, rows: list[_Encoded], targets: list[list[int]], batch_size: int
     ) -> list[Attention]:
         walks, subwords = self._force(rows, targets, batch_size), self._first.target
         return [
@@ -200,7 +206,7 @@ class Translator:
                     f"a target has over {MAX_TARGET:,} pieces: {text[:40]}... Split it"
                 )
             if UNK in targets[-1]:
-                self._warn("characters that training never saw are scored as one unknown piece")
+                self._warn("characters that training never saw count as one unknown piece")
         return encoded, targets
 
     def _warn(self, text: str) -> None:

@@ -91,7 +91,10 @@ class ReadOut(Layer):
 
 
 class RNN(Layer):
-    """An encoder for each source vocabulary. With one, it is the baseline and concat model."""
+    """An encoder for each source vocabulary. With one, it is the baseline and concat model.
+
+    `knows_empty`: training shows it empty sources, so decoding need not silence them.
+    """
 
     def __init__(
         self,
@@ -119,7 +122,7 @@ class RNN(Layer):
         previous = [[BOS, *target[:-1]] for target in targets]
         sides = [[side[i] for i in order] for side in (*sources, previous, targets)]
         *packed, (previous_ids, packing), (target_ids, _) = pack_batch(sides, self.xp)
-        source_packings = [own for _, own in packed]
+        source_packings = [source_packing for _, source_packing in packed]
 
         (s, encoded), backward_encode = self._encode(packed, drop)
         y, backward_embedding = self.embedding(previous_ids)

@@ -51,7 +51,7 @@ class Block(Layer):
 
     def __init__(self, sources: int, sizes: Sizes, rng: Rng) -> None:
         E, F, _, heads = sizes
-        self.own = Residual(SelfAttention(E, heads, rng), E)
+        self.own = Residual(SelfAttention(E, heads, rng), E)  # over its own sentence
         self.crosses = [Residual(CrossAttention(E, heads, rng), E) for _ in range(sources)]
         self.feed = Residual(FeedForward(E, F, rng), E)
 
@@ -98,8 +98,8 @@ class Stack(Layer):
         def backward(dx: Array) -> list[Array]:
             dx, dencoded = backward_norm(dx), []
             while backward_blocks:
-                dx, own = backward_blocks.pop()(dx)
-                dencoded.append(own)
+                dx, dsources = backward_blocks.pop()(dx)
+                dencoded.append(dsources)
             backward_embedding(backward_drop(dx))
             return [sum(uses[1:], uses[0]) for uses in zip(*dencoded, strict=True)]  # over blocks
 
@@ -107,7 +107,10 @@ class Stack(Layer):
 
 
 class Transformer(Layer):
-    """An encoder for each source vocabulary. The output is tied to the target embedding."""
+    """An encoder for each source vocabulary. The output is tied to the target embedding.
+
+    `knows_empty`: training shows it empty sources, so decoding need not silence them.
+    """
 
     def __init__(
         self,
@@ -190,9 +193,9 @@ class Transformer(Layer):
             for cross, pairs, mask in zip(block.crosses, memory, state.masks, strict=True):
                 queries = xp.zeros((B, K, x.shape[1]), x.dtype)  # a sentence's share its memory
                 queries[cells], _ = cross.inner.query(cross.norm(x)[0])
-                (context, a), _ = dot_attend(queries, pairs, mask, own.heads)
+                (context, a), _ = dot_attend(queries, pairs, mask, cross.inner.heads)
                 x += cross.inner.output(context[cells])[0]
-                attention.append(a.sum(axis=1)[cells] / own.heads)
+                attention.append(a.sum(axis=1)[cells] / cross.inner.heads)
             x, _ = block.feed(x, Dropout())
         logits, _ = self.output(self.decoder.norm(x)[0])
         return log_softmax(logits), state._replace(caches=caches, attention=attention)

@@ -36,9 +36,9 @@ class Ensemble:
     def start(self, sources: Sources) -> State:
         states, has_source = [], []
         for member in self.members:
-            own, sources = sources[: member.encoder_count], sources[member.encoder_count :]
-            states.append(member.start(own))
-            has_source.append(np.any([has_text(side) for side in own], axis=0))
+            sides, sources = sources[: member.encoder_count], sources[member.encoder_count :]
+            states.append(member.start(sides))
+            has_source.append(np.any([has_text(side) for side in sides], axis=0))
         # A member whose source is empty (EOS alone) abstains, unless all of them would.
         weights = np.transpose(has_source) * self.weights
         weights[weights.sum(axis=1) == 0] = self.weights
@@ -46,7 +46,7 @@ class Ensemble:
 
     def step(self, state: State, previous: Array) -> tuple[Array, State]:
         pairs = zip(self.members, state.members, strict=True)
-        votes, states = zip(*(member.step(own, previous) for member, own in pairs), strict=True)
+        votes, states = zip(*(member.step(inner, previous) for member, inner in pairs), strict=True)
         xp = namespace(votes[0])
         weights = xp.asarray(state.weights.T[:, :, None], votes[0].dtype)  # (members, rows, 1)
         if self.average == "probs":
@@ -61,4 +61,4 @@ class Ensemble:
 
     def reorder(self, state: State, rows: Array) -> State:
         pairs = zip(self.members, state.members, strict=True)
-        return State([member.reorder(own, rows) for member, own in pairs], state.weights[rows])
+        return State([member.reorder(inner, rows) for member, inner in pairs], state.weights[rows])

@@ -45,13 +45,21 @@ def adam_step(
 
 @has_cuda_twin
 def adam_update(
-    values: Array, grads: Array, means: Array, squares: Array, clip: Scalar, *scalars: float
+    values: Array,
+    grads: Array,
+    means: Array,
+    squares: Array,
+    clip: Scalar,
+    rate: float,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
 ) -> None:
     """In place, with g = clip grads:
 
     m = beta1 m + (1 - beta1) g    v = beta2 v + (1 - beta2) g^2    values -= rate m / (sqrt(v) + e)
     """
-    xp, (rate, beta1, beta2, epsilon) = namespace(values), scalars
+    xp = namespace(values)
     for block in blocks(values):
         m, v = means[block], squares[block]
         scratch = grads[block] * (clip * (1 - beta1))

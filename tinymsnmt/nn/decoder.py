@@ -30,7 +30,9 @@ class Decoder(Layer):
         packing: Packing,
         source_packings: Sequence[Packing],
     ) -> tuple[Array, Backward]:
-        """Returns [y_t; context_t; s_t], (N, E + C + H). The longest target must come first."""
+        """Returns [y_t; context_t; s_t], (N, E + C + H)."""
+        if not packing._is_longest_first:  # a step's n rows must be the sources' first n too
+            raise ValueError("sort the batch by the length of its targets, the longest first")
         xp, (N, E), (B, H) = namespace(y), y.shape, s.shape
         C = len(self.U.value) - H
         sources = zip(self.attentions, encoded, source_packings, strict=True)

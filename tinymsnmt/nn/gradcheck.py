@@ -4,14 +4,14 @@ import copy
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
 import numpy as np
 
 from tinymsnmt.backend.arrays import Array, namespace, to_numpy
-from tinymsnmt.messages import InputError
+from tinymsnmt.messages import InputError, note
 from tinymsnmt.nn.parameters import Layer, Parameter, find_parameters
 
 # The first step balances truncation (step^2) against rounding (1e-16 / step). A near miss is tried
@@ -25,15 +25,20 @@ class GradientReport:
 
     errors: dict[str, float]
     tolerance: float
+    _hints: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def ok(self) -> bool:
         return all(error <= self.tolerance for error in self.errors.values())  # NaN fails
 
+    def __bool__(self) -> bool:
+        return self.ok
+
     def __str__(self) -> str:
         width = max(map(len, self.errors))
         return "\n".join(
-            f"{name:{width}}  {error:.1e}  {'ok' if error <= self.tolerance else 'WRONG'}"
+            f"{name:{width}}  {error:.1e}  "
+            + ("ok" if error <= self.tolerance else f"{self._hints.get(name, '')}WRONG")
             for name, error in self.errors.items()
         )
 
@@ -68,6 +73,7 @@ def check_gradients(
     # Random weights turn the outputs into one number, whose gradient is backward(weights).
     (output, backward), rng = run(), np.random.default_rng(0)
     doutput = _map_arrays(lambda y: namespace(y).asarray(rng.standard_normal(np.shape(y))), output)
+    spare_doutput = _copy(doutput)  # `backward` may change its arguments
     weights = [to_numpy(w).copy() for _, w in _leaves(doutput) if _is_float(w)]
 
     def terms(output: Any) -> Array:
@@ -85,7 +91,7 @@ def check_gradients(
         checks[f"self.{name}" if name in checks else name] = parameter.value, parameter.grad
     if not checks:
         raise InputError("nothing to check: give floating-point arrays, or a Layer with Parameters")
-    errors = {}
+    errors, hints = {}, {}
     for name, (x, dx) in checks.items():
         if np.shape(dx) != x.shape:
             raise InputError(f"{name} has shape {x.shape}, but its gradient has {np.shape(dx)}")
@@ -96,8 +102,28 @@ def check_gradients(
             tries.append(float(np.linalg.norm(analytic - numerical)) / size)
             if not tolerance < tries[-1] < 0.01:
                 break
-        errors[name] = min(tries)
-    return GradientReport(errors, tolerance)
+        errors[name], hints[name] = min(tries), _worst_element(analytic, numerical)
+    _warn_if_overwritten(parameters, lambda: _call(run()[1], spare_doutput))
+    return GradientReport(errors, tolerance, hints)
+
+
+def _worst_element(analytic: Array, numerical: Array) -> str:
+    """Shows a wrong sign or factor at a glance."""
+    if not analytic.size:
+        return ""
+    at = np.unravel_index(np.abs(analytic - numerical).argmax(), analytic.shape)
+    return f"(at {list(map(int, at))}: {analytic[at]:.4g}, should be {numerical[at]:.4g})  "
+
+
+def _warn_if_overwritten(parameters: dict[str, Parameter], again: Callable[[], Any]) -> None:
+    """The same backward pass once more must double each gradient."""
+    once = {name: to_numpy(parameter.grad).copy() for name, parameter in parameters.items()}
+    again()
+    for name, parameter in parameters.items():
+        if once[name].any() and np.array_equal(once[name], to_numpy(parameter.grad)):
+            note(
+                f"warning: backward overwrites the grad of {name}. Use +=, or sharing it will fail"
+            )
 
 
 def _parameters(function: Any, arguments: dict[str, Any]) -> dict[str, Parameter]:
@@ -141,7 +167,8 @@ def _pair_up(arguments: dict[str, Any], result: Any) -> dict[str, tuple[Array, A
             return {n: (x, dx) for (n, x), dx in pairs if n in dict(floats) and dx is not None}
     raise InputError(
         f"backward returned {0 if result is None else len(gradients)} gradients for {len(floats)} "
-        f"floating-point arrays ({', '.join(dict(floats))}): return one for each, in order"
+        f"floating-point arrays ({', '.join(dict(floats))}): return one for each, in order. "
+        "A parameter's gradient is not returned, but added into its grad"
     )
 
 

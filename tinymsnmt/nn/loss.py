@@ -38,6 +38,7 @@ def cross_entropy(logits: Array, targets: Array, smoothing: float = 0.0) -> tupl
         top[block], mean[block] = logits[block].max(axis=1), logits[block] @ ones / V
         xp.subtract(logits[block], top[block, None], out=exps[block])
         total[block] = xp.exp(exps[block], out=exps[block]) @ ones
+    # -log p_v = top + log(total) - logits_v
     losses = top + xp.log(total) - (1 - smoothing) * logits[at_target] - smoothing * mean
 
     def backward(dloss: float | Array = 1.0) -> Array:

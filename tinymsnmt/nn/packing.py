@@ -2,13 +2,20 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinymsnmt.backend.arrays import Array, namespace, upload
 
 Ids = Sequence[int] | Array  # the pieces of one sentence
+
+
+class _Indices(NamedTuple):
+    last: Array  # (B,)
+    reverse: Array  # (N,)
+    sentence: Array  # (N,) with `time`, each row's cell in a padded array
+    time: Array
 
 
 class Packing:
@@ -32,26 +39,27 @@ class Packing:
         starts = np.concatenate([[0], np.cumsum(running.sum(axis=1))])  # (T + 1,)
 
         self._shape = (len(length), len(running))
+        self._is_longest_first = bool((np.diff(length) <= 0).all())
         self._from_joined = (np.cumsum(length) - length)[sentence] + time
         self.steps = [slice(start, stop) for start, stop in pairwise(starts.tolist())]
         last = starts[length - 1] + np.argsort(order)
         reverse = starts[length[sentence] - 1 - time] + rank
-        self._indices = upload([last, reverse, sentence, time], xp)
+        self._indices = _Indices(*upload([last, reverse, sentence, time], xp))
 
     @property
     def last(self) -> Array:
         """(B,) row numbers: x[last] is each sentence's last token."""
-        return self._indices[0]
+        return self._indices.last
 
     @property
     def reverse(self) -> Array:
         """(N,) row numbers: x[reverse] has each sentence backwards."""
-        return self._indices[1]
+        return self._indices.reverse
 
     @property
     def positions(self) -> Array:
         """(N,) each token's place in its sentence, from 0."""
-        return self._indices[3]
+        return self._indices.time
 
     def pack(self, sentences: Sequence[Ids]) -> Array:
         """B sentences, on the host -> (N, ...)."""
@@ -60,12 +68,12 @@ class Packing:
     def pad(self, x: Array, fill: float = 0.0) -> Array:
         """(N, ...) -> (B, T, ...), with the sentences in their first order."""
         padded = namespace(x).full(self._shape + x.shape[1:], fill, x.dtype)
-        padded[tuple(self._indices[2:])] = x
+        padded[self._indices.sentence, self._indices.time] = x
         return padded
 
     def unpad(self, padded: Array) -> Array:
         """(B, T, ...) -> (N, ...). Also the backward pass of `pad`."""
-        return padded[tuple(self._indices[2:])]
+        return padded[self._indices.sentence, self._indices.time]
 
 
 def pack_batch(sides: Sequence[Sequence[Ids]], xp: Any) -> list[tuple[Array, Packing]]:
@@ -74,5 +82,5 @@ def pack_batch(sides: Sequence[Sequence[Ids]], xp: Any) -> list[tuple[Array, Pac
     pieces = [packing.pack(side) for packing, side in zip(packings, sides, strict=True)]
     sent = iter(upload([x for packing in packings for x in packing._indices] + pieces, xp))
     for packing in packings:
-        packing._indices = [next(sent) for _ in packing._indices]
+        packing._indices = _Indices(*(next(sent) for _ in packing._indices))
     return list(zip(sent, packings, strict=True))

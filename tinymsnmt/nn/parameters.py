@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from numbers import Number
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -17,9 +18,9 @@ Rng: TypeAlias = "np.random.Generator | None"  # None gives zeros, for weights a
 class Parameter:
     """An array to learn, and the gradient that backward passes add into."""
 
-    def __init__(self, value: Array) -> None:
-        self.value = value
-        self.grad: Array = namespace(value).zeros(value.shape, value.dtype)
+    def __init__(self, value: Any) -> None:
+        self.value: Array = np.array(value) if isinstance(value, list | Number) else value
+        self.grad: Array = namespace(self.value).zeros(self.value.shape, self.value.dtype)
 
 
 class Layer:

@@ -14,6 +14,7 @@ from tinymsnmt.backend.cpu import usable_cores
 from tinymsnmt.backend.device import array_library
 from tinymsnmt.decoding.translator import Translator
 from tinymsnmt.messages import InputError, note
+from tinymsnmt.multisource import METHODS
 from tinymsnmt.storage.files import replacing, write_atomically
 from tinymsnmt.study.earlier import part_done
 from tinymsnmt.study.estimate import Estimator, duration
@@ -22,20 +23,24 @@ from tinymsnmt.study.plan import Plan, Run, make_plan, study_options
 from tinymsnmt.study.report import markdown
 from tinymsnmt.study.results import Outcome, summarize
 from tinymsnmt.text.corpus import PathLike, read_corpus
+from tinymsnmt.text.subwords import check_size
 from tinymsnmt.training.data import Text, borrow_subwords, read_texts
 from tinymsnmt.training.mpi import World, launched_ranks
 from tinymsnmt.training.run_folder import claim, read_log
 from tinymsnmt.training.signals import deliver
 
+_MARK = ".tinymsnmt-study"  # says that the results beside it are ours to replace
+
 
 def compare(
     config: PathLike | None = None,
     place: Callable[[Run], str] = lambda run: f"models/{run.name}",
+    curves: bool = True,
     **given: Any,
 ) -> dict[str, Any] | None:
     """Returns what it writes to results.json, or None on MPI's other ranks.
 
-    `place` gives a model's folder inside `out`. The other arguments are the command's flags.
+    `place`, a model's folder inside `out`, and `curves` are for the demo. The rest are the flags.
     """
     world = World() if launched_ranks() > 1 else None
     if world and world.rank:
@@ -56,12 +61,13 @@ def compare(
             results = summarize(plan, _translate(plan, folders, test, options), test, dev)
             write_atomically(out / "results.json", json.dumps(results, indent=2).encode() + b"\n")
             write_atomically(out / "results.md", markdown(results).encode())
-            _draw_curves(folders, out / "curves.png")
+            if curves:
+                _draw_curves(folders, out / "curves.png")
     return results
 
 
 def _check_nothing_is_lost(out: Path) -> None:
-    if not (out / "models").is_dir():  # then no earlier study wrote these
+    if not (out / _MARK).exists():
         for name in ("results.json", "results.md", "curves.png", "translations"):
             if (out / name).exists():
                 raise InputError(f"{out / name} would be overwritten. Move it, or change --out")
@@ -94,7 +100,7 @@ def _train_missing(
     # By the whole plan, not by what is left of it, so that a restart gives the same weights.
     at_once = min(options["threads"], -(-len(plan.runs) // ranks)) if on_cpu else 1
     threads = options["threads"] // at_once
-    copies = Path(options["out"]).expanduser().resolve() / ".corpus"
+    copies = Path(options["out"]).expanduser().resolve() / ".tinymsnmt-corpus"
     common = {name: options.get(name) for name in ("device", "target_subwords")}
     common |= {name: copies / f"{name}.jsonl" for name in texts}
     common |= {"threads": threads, "resume": True}
@@ -120,7 +126,7 @@ def _train_missing(
     finally:
         shutil.rmtree(copies, ignore_errors=True)
     if runner.signals:
-        note("stopped. Repeat the command to go on")
+        note("stopped. `compare` goes on from here when it is run again")
         deliver(runner.signals)
     if failures:
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
@@ -140,6 +146,10 @@ def _work_left(
     data = {name: text.fingerprints() for name, text in texts.items()}
     done = {run: part_done(folders[run], own, data, target) for run, own in plan.runs.items()}
     vocab_size = next(iter(plan.runs.values())).vocab_size
+    groups = [g for s in plan.runs.values() for g in METHODS[s.method].encoder_languages(s.source)]
+    groups += [] if target else [[plan.target]]
+    widest = max(map(texts["train"].alphabet, groups), key=len)
+    check_size(vocab_size, widest)
     estimator = Estimator(texts["train"], vocab_size, array_library(options["device"]))
 
     note(f"plan: {len(plan.variants)} systems to score, from {len(plan.runs)} models")
@@ -155,6 +165,7 @@ def _translate(
     plan: Plan, folders: dict[Run, Path], test: list[dict[str, str]], options: Mapping[str, Any]
 ) -> dict[Run, Outcome]:
     outcomes, out = {}, Path(options["out"]).expanduser()
+    (out / _MARK).touch()
     (out / "translations").mkdir(exist_ok=True)
     for run in (Run(variant, seed) for variant in plan.variants for seed in plan.seeds):
         note(f"translating with {run.name}")
@@ -174,5 +185,8 @@ def _draw_curves(folders: dict[Run, Path], path: Path) -> None:
     except InputError as error:
         note(f"no learning curves: {error}")
         return
+    logs: dict[str, list[Any]] = {}
+    for run, folder in folders.items():
+        logs.setdefault(run.variant.name, []).append(read_log(folder))
     with replacing(path) as partial:
-        save_curves({run.name: read_log(folder) for run, folder in folders.items()}, partial)
+        save_curves(logs, partial)

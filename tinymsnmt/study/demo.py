@@ -15,7 +15,7 @@ This corpus is generated from a toy grammar, in which each source hides what the
 French "son" is his or her, and "avocat" a lawyer or an avocado; German "Uhr" is a clock or a
 watch, and "Schnecke" a snail or a slug. On real text the gains are smaller."""
 _NEXT = """
-For real text:
+`demo --out DIR` keeps the corpus and the models. For real text:
   tinymsnmt corpus get multi30k --out data
   tinymsnmt train --train data/train --dev data/val --source de fr --target en --out runs/de+fr
   tinymsnmt translate runs/de+fr --input data/test_2016_flickr"""
@@ -33,10 +33,12 @@ def demo(folder: Path, threads: int | None, device: str) -> str:
         train=splits["train"],
         dev=splits["dev"],
         test=splits["test"],
+        curves=False,
         out=folder,
         source=["de", "fr"],
         target="en",
         preset="tiny",
+        vocab_size=300,  # the grammar gives few more
         epochs=EPOCHS,
         validate_every=10**9,  # at the end only
         threads=threads,

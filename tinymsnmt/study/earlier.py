@@ -3,12 +3,12 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from tinymsnmt.messages import InputError
+from tinymsnmt.messages import InputError, note
 from tinymsnmt.storage.folder import CHECKPOINT, WEIGHTS, load_vocabularies
 from tinymsnmt.text.subwords import Subwords
 from tinymsnmt.training.resume import check_same_data, resumed_settings
 from tinymsnmt.training.run_folder import has_run_to_resume, read_log
-from tinymsnmt.training.settings import Settings
+from tinymsnmt.training.settings import Settings, flag
 
 
 def part_done(
@@ -33,6 +33,10 @@ def part_done(
             f"{folder} has trained for {log[-1][unit]:g} {unit}s, which is more than {budget}. "
             f"Raise --{unit}s, or change --out"
         )
+    for name in ("epochs", "steps", "patience", "validate_every"):
+        if saved.config.get(name) != getattr(settings, name):
+            note(f"warning: {folder} began with another {flag(name)}, so it differs from a new run")
+            break
     merits = [(e[f"dev_{settings.metric}"], -e["dev_loss"]) for e in log if "dev_loss" in e]
     stalled = len(merits) - 1 - merits.index(max(merits)) if merits else 0
     if 0 < settings.patience <= stalled or (part == 1 and "dev_loss" in log[-1]):

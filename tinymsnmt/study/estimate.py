@@ -27,7 +27,8 @@ class Estimator:
         sample = islice(text.rows, 0, None, -(-self._rows // _SAMPLE))
         for language, column in zip(text.languages, zip(*sample, strict=True), strict=True):
             sentences = [sentence[:1000] for sentence in column if sentence] or ["?"]
-            subwords = Subwords.learn(sentences, vocab_size)
+            fits = len(set().union(*sentences)) + 4  # more only with --target-subwords
+            subwords = Subwords.learn(sentences, max(vocab_size, fits))
             self._lengths[language] = round(np.mean([len(subwords.encode(s)) for s in sentences]))
             self._vocab_sizes[language] = len(subwords)
 

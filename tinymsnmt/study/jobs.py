@@ -41,17 +41,24 @@ class Runner(ExitStack):
     def __init__(self, world: World | None) -> None:
         super().__init__()
         self._world = world
-        self._lifelines: list[Any] = []  # the children's standard inputs
+        self._children: list[Any] = []
         self.signals: list[int] = []
 
     def run(self, jobs: Sequence[Job], at_once: int) -> dict[str, str]:
         """Returns the last words of each job that failed, on any rank. The others go on."""
         with collected_signals() as self.signals, ThreadPoolExecutor(at_once) as pool:
             futures = {job.name: pool.submit(self._run_one, job) for job in jobs}
-            while not all(future.done() for future in futures.values()):
-                time.sleep(0.05)
-                while self.signals and self._lifelines:
-                    self._lifelines.pop().close()
+            try:
+                while not all(future.done() for future in futures.values()):
+                    time.sleep(0.05)
+                    for child in self._children if self.signals else []:
+                        child.stdin.close()
+            except KeyboardInterrupt:  # a second Ctrl-C does not wait
+                while not all(future.done() for future in futures.values()):
+                    for child in self._children:
+                        child.kill()
+                    time.sleep(0.05)
+                raise
         own = {name: failure for name, future in futures.items() if (failure := future.result())}
         everyone = self._world.gather(own) if self._world else [own]
         return {name: failure for each in everyone for name, failure in each.items()}
@@ -72,15 +79,15 @@ class Runner(ExitStack):
             assert child.stdin and child.stderr
             with suppress(BrokenPipeError):  # its own words say why
                 child.stdin.write(json.dumps([job.options, gpu], default=str).encode() + b"\n")
-            self._lifelines.append(child.stdin)
+            self._children.append(child)
             text = ""
             for line in child.stderr:
                 text = line.decode(errors="replace").rstrip().removeprefix("tinymsnmt: ")
-                note(f"{job.name}: {text}")
+                note(f"{job.name}: {text.partition('. To go on,')[0]}")  # that advice is train's
             status = child.wait()
         if status < 0:
-            return f"stopped by {signal.Signals(-status).name}"
-        return text.removeprefix("error: ") if status else None
+            return f"{signal.Signals(-status).name} ended it. If memory ran out, lower --threads"
+        return (text.removeprefix("error: ") or f"exit status {status}") if status else None
 
 
 def serve() -> None:

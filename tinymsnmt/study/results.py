@@ -1,6 +1,7 @@
 """The numbers of a study, as results.json has them."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from itertools import combinations, islice
 from pathlib import Path
 from statistics import StatisticsError, correlation, mean, stdev
@@ -10,9 +11,10 @@ from tinymsnmt.analysis.scores import Scorer
 from tinymsnmt.analysis.similarity import similarities
 from tinymsnmt.storage.folder import load_vocabularies
 from tinymsnmt.study.plan import SINGLE, Plan, Run, Variant
+from tinymsnmt.text.tokenizers import tokenizer_for
 from tinymsnmt.training.data import Text
 from tinymsnmt.training.run_folder import read_log
-from tinymsnmt.training.validation import tokenizer_for
+from tinymsnmt.training.settings import Settings
 
 SIMILARITY_ROWS = 5000  # of the dev set
 
@@ -25,7 +27,8 @@ class Outcome(NamedTuple):
 def summarize(
     plan: Plan, outcomes: dict[Run, Outcome], test: list[dict[str, str]], dev: Text
 ) -> dict[str, Any]:
-    scorer = Scorer([[row[plan.target] for row in test]], tokenizer_for(plan.target))
+    references = [row[plan.target] for row in test]
+    scorer = Scorer([references], tokenizer_for(references, plan.target))
     scores = {run: scorer.score(outcome.translations) for run, outcome in outcomes.items()}
     similarity = similarities(dev.languages, islice(dev.rows, SIMILARITY_ROWS))
 
@@ -58,6 +61,7 @@ def summarize(
                 "source_similarity": _mean([similarity[a][b] for a, b in pairs]),
                 "target_similarity": _mean([similarity[plan.target][a] for a in variant.sources]),
                 "runs": runs,
+                "settings": _shared(plan.runs[Run(variant.members()[0], plan.seeds[0])]),
             }
         )
     first = next(iter(scores.values()))
@@ -71,6 +75,11 @@ def summarize(
         "similarity": similarity,
         "correlations": _correlations([each for each in systems if len(each["sources"]) == 2]),
     }
+
+
+def _shared(settings: Settings) -> dict[str, Any]:
+    """What a system's members and seeds have in common."""
+    return {k: v for k, v in asdict(settings).items() if k not in ("source", "method", "seed")}
 
 
 def _cost(models: Sequence[Path]) -> dict[str, Any]:

@@ -92,8 +92,9 @@ def read_standard_input(
                 cells = [""] * len(names)
             if len(cells) != len(names):
                 raise InputError(
-                    f"standard input, line {number}: {len(cells)} cells for {len(names)} languages."
-                    f" Give {', '.join(names)} with a tab between them, or choose with --source"
+                    f"standard input, line {number}: {len(cells)} cell{'s' * (len(cells) > 1)} for "
+                    f"{len(names)} languages. Give {', '.join(names)} with a tab between them, "
+                    "or choose with --source"
                 )
             yield [normalize(cells[pick]) for pick in picks]
 

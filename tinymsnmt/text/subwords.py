@@ -28,6 +28,16 @@ def _unescape(text: str) -> str:
     return text
 
 
+def check_size(size: int, characters: Iterable[str]) -> None:
+    """A vocabulary needs a piece for each character."""
+    count = len(set(characters) - {" "})
+    if size < (smallest := count + 1 + _CONTROL_PIECES):
+        raise InputError(
+            f"--vocab-size {size} is too small for text with {count} different "
+            f"characters: the smallest size that works is {smallest}"
+        )
+
+
 class Subwords:
     """A vocabulary. `proto` is the content of a SentencePiece model file."""
 
@@ -42,12 +52,7 @@ class Subwords:
         """At most `size` pieces, with one for each character of `sentences` and of `characters`."""
         sample = [_escape(sentence) for sentence in sentences]
         alphabet = sorted(set(_escape("".join(characters))).union(*sample) - {" "})
-        smallest = len(alphabet) + 1 + _CONTROL_PIECES
-        if size < smallest:
-            raise InputError(
-                f"--vocab-size {size} is too small for text with {len(alphabet)} different "
-                f"characters: the smallest size that works is {smallest}"
-            )
+        check_size(size, alphabet)
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
             # The alphabet is added because the trainer skips lines of over 4,192 bytes.

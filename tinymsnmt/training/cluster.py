@@ -25,9 +25,11 @@ class Rank(ExitStack):
         super().__init__()
         self._world = world
 
-    def start(self, blueprint: Blueprint, settings: Settings, device: str, *plan: int) -> None:
+    def start(
+        self, blueprint: Blueprint, settings: Settings, device: str, workers: int, blas_threads: int
+    ) -> None:
         xp = self._world.array_library(device)
-        self.team = self.enter_context(Team(blueprint, settings, xp, *plan))
+        self.team = self.enter_context(Team(blueprint, settings, xp, workers, blas_threads))
         self._sum, self._loss = self._world.summer(xp), xp.zeros(1, xp.float32)
 
     def copy_from_rank_0(self) -> None:
@@ -55,11 +57,19 @@ class Cluster(ExitStack):
     """On rank 0, a Team that spans all ranks."""
 
     def __init__(
-        self, world: World, blueprint: Blueprint, settings: Settings, xp: Any, *plan: int
+        self,
+        world: World,
+        blueprint: Blueprint,
+        settings: Settings,
+        xp: Any,
+        workers: int,
+        blas_threads: int,
     ) -> None:
         super().__init__()
         self._world, self._own = world, self.enter_context(Rank(world))
-        self._call_all("start", blueprint, settings, "cpu" if xp is np else "cuda", *plan)
+        self._call_all(
+            "start", blueprint, settings, "cpu" if xp is np else "cuda", workers, blas_threads
+        )
         team, self._are_in_step = self._own.team, False
         self.values, self.moments, self.network = team.values, team.moments, team.network
         self.size = team.size * world.size

@@ -57,11 +57,9 @@ class Trainer:
         """Trains until the end, or until a signal arrives."""
         settings, progress = self.settings, self.progress
         run_folder.rewind_log(self.folder, progress)
-        validate_every = settings.validate_every or len(self.batches)
         with tqdm(total=self.steps, initial=progress.step, unit="step", disable=None) as bar:
             while not self.is_finished():
-                is_due = progress.step % validate_every == 0 or progress.step >= self.steps
-                if is_due and progress.validated_step < progress.step:
+                if self._must_validate():
                     self._validate()
                     self._save()
                 elif signals:
@@ -74,7 +72,7 @@ class Trainer:
                     self._step()
                     bar.set_postfix_str(self._status, refresh=False)
                     bar.update()
-                    if progress.step % validate_every and progress.step < self.steps:
+                    if not self._must_validate():  # which logs and saves too
                         if progress.step % settings.log_every == 0:
                             self._log({})
                         if progress.step % settings.save_every == 0:
@@ -82,6 +80,10 @@ class Trainer:
         if progress.step < self.steps:
             note(f"stopped early: no better in {progress.stalled} validations (--patience)")
         note(f"kept step {progress.best_step}, {_describe(progress.best)}, in {self.folder}")
+
+    def _must_validate(self) -> bool:
+        step, every = self.progress.step, self.settings.validate_every or len(self.batches)
+        return (step % every == 0 or step >= self.steps) and self.progress.validated_step < step
 
     def _step(self) -> None:
         progress, start = self.progress, time.perf_counter()

@@ -53,11 +53,11 @@ class World:
         )
         self._is_mid_call = False
 
-    def call(self, team: Any, method: str, arguments: Sequence[Sequence[Any]]) -> Any:
-        """On rank 0: every rank runs a method of its team, each with its own arguments."""
+    def call(self, servant: Any, method: str, arguments: Sequence[Sequence[Any]]) -> Any:
+        """On rank 0: every rank runs a method of its servant, each with its own arguments."""
         self._is_mid_call = True
         _, own = self._comm.scatter([(method, each) for each in arguments])
-        result = getattr(team, method)(*own)
+        result = getattr(servant, method)(*own)
         self._is_mid_call = False
         return result
 
@@ -78,12 +78,12 @@ class World:
                 self._abort()
             self._comm.scatter([None] * self.size)
 
-    def follow(self, team: Any) -> None:
+    def follow(self, servant: Any) -> None:
         """On the other ranks: runs the calls. They leave signals to rank 0, which saves first."""
         try:
-            with collected_signals(), team:
+            with collected_signals(), servant:
                 while message := self._comm.scatter(None):
-                    getattr(team, message[0])(*message[1])
+                    getattr(servant, message[0])(*message[1])
         except BaseException:
             self._abort()
 

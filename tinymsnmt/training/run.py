@@ -66,13 +66,12 @@ def _train(
         saved = load_vocabularies(folder)
         settings = resumed_settings(options, saved.config, folder)
     vocabularies, examples, dev_text = _prepare_data(options, settings, saved, folder)
-    size, tokens = (
-        n and n * settings.accumulate for n in (settings.batch_size, settings.batch_tokens)
-    )
-    batches = Batches(examples.lengths, size, tokens, settings.seed)
+    batches = _batches(examples, settings)
     threads = options.get("threads", world.cores if world else usable_cores()) if xp is np else 1
-    rows = (size or len(examples) // len(batches)) // (world.size if world else 1)
-    arguments = vocabularies.blueprint(), settings, xp, *plan(threads, rows // settings.accumulate)
+    step_rows = (settings.batch_size or 0) * settings.accumulate or len(examples) // len(batches)
+    rows_at_once = step_rows // (world.size if world else 1) // settings.accumulate
+    workers, blas_threads = plan(threads, rows_at_once)
+    arguments = vocabularies.blueprint(), settings, xp, workers, blas_threads
 
     with Cluster(world, *arguments) if world else Team(*arguments) as team:
         dev_set = DevSet(dev_text, System(vocabularies, team.network), threads)
@@ -87,6 +86,13 @@ def _train(
             save_vocabularies(folder, vocabularies)
             trainer.run(signals)
     return signals
+
+
+def _batches(examples: Examples, settings: Settings) -> Batches:
+    """A step takes `accumulate` batches as one, and the workers go through it in parts."""
+    size = settings.batch_size * settings.accumulate if settings.batch_size else None
+    tokens = settings.batch_tokens * settings.accumulate if settings.batch_tokens else None
+    return Batches(examples.lengths, size, tokens, settings.seed)
 
 
 def _prepare_data(

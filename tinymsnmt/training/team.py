@@ -16,7 +16,7 @@ from tinymsnmt.nn.parameters import flatten
 from tinymsnmt.storage.system import Blueprint
 from tinymsnmt.training.processes import SharedMemory, WorkerProcess
 from tinymsnmt.training.settings import Settings
-from tinymsnmt.training.worker import Share, Worker
+from tinymsnmt.training.worker import Buffers, Share, Worker
 
 MIN_ROWS = 8  # for a worker: with fewer, it spends its time reading weights, not multiplying
 
@@ -66,7 +66,8 @@ class Team(ExitStack):
             stack.enter_context(threadpool_limits(blas_threads, "blas"))
             self.push(stack.pop_all())
         keep_freed_memory()
-        self.values, self.moments, self.gradient = memory[0], memory[1:3], memory[3]
+        self.values, self.moments, grads = Buffers.within(memory)
+        self.gradient = grads[0]
         self.values[:] = xp.asarray(initial)
         self._first = Worker(blueprint, memory, 0)
         self.network = self._first.network

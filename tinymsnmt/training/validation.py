@@ -10,22 +10,13 @@ from sacrebleu.metrics import BLEU
 from tinymsnmt.decoding.translator import Translator
 from tinymsnmt.models.decodable import EOS
 from tinymsnmt.storage.system import System
-from tinymsnmt.text.languages import canonical
+from tinymsnmt.text.tokenizers import tokenizer_for
 from tinymsnmt.training.data import Text
-
-_INDIC = ["as", "bn", "gu", "hi", "kn", "ml", "mr", "ne", "or", "pa", "ta", "te"]
-# sacreBLEU's default, 13a, leaves the danda attached and does not split text with no spaces.
-_TOKENIZERS = {"zh": "zh"} | dict.fromkeys(_INDIC, "intl")
-_TOKENIZERS |= dict.fromkeys(["ja", "ko", "th", "km", "lo", "my"], "char")
-
-
-def tokenizer_for(language: str) -> str:
-    return _TOKENIZERS.get(canonical(language).split("-")[0], "13a")
 
 
 def bleu(translations: Sequence[str], references: Sequence[str], language: str) -> float:
     """Cased sacreBLEU, with a tokeniser that suits the language."""
-    metric = BLEU(tokenize=tokenizer_for(language), force=True)
+    metric = BLEU(tokenize=tokenizer_for(references, language), force=True)
     return metric.corpus_score(translations, [references]).score
 
 
@@ -65,7 +56,8 @@ class DevSet:
         targets = [
             [*vocabularies.target.encode(text)[: vocabularies.cut], EOS] for text in references
         ]
-        walks, tokens = translator._force(translator._encode(rows), targets), sum(map(len, targets))
+        walks = translator._force(translator._encode(rows), targets)  # fed the true pieces
+        tokens = sum(map(len, targets))
         loss = -sum(walk.log_probability for walk in walks) / tokens
         translations = (
             translator.translate(rows, beam=1) if math.isfinite(loss) else [""] * len(rows)

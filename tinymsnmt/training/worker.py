@@ -22,18 +22,28 @@ class Share(NamedTuple):
     dloss: float  # 1 / the target tokens of the whole batch
 
 
-class Worker:
-    """`memory` is (3 + workers, P): the weights, Adam's two moments, and each worker's gradient.
+class Buffers(NamedTuple):
+    """Views into one array (3 + workers, P), which the workers share."""
 
-    A worker backpropagates through the whole model, but sums and updates only its own columns.
-    """
+    values: Array  # (P,)
+    moments: Array  # (2, P)
+    grads: Array  # (workers, P); the first also takes the sum
+
+    @classmethod
+    def within(cls, memory: Array) -> "Buffers":
+        return cls(memory[0], memory[1:3], memory[3:])
+
+
+class Worker:
+    """It backpropagates through the whole model, but sums and updates only its own columns."""
 
     def __init__(self, blueprint: Blueprint, memory: Array, index: int) -> None:
         self.network = blueprint.build()
-        self._grads = memory[3 + index]
-        bind(self.network, memory[0], self._grads)
-        workers, size = len(memory) - 3, memory.shape[1]
-        self._columns = memory[:, size * index // workers : size * (index + 1) // workers]
+        values, _, grads = Buffers.within(memory)
+        self._grads = grads[index]
+        bind(self.network, values, self._grads)
+        start, stop = (len(values) * k // len(grads) for k in (index, index + 1))
+        self._columns = Buffers.within(memory[:, start:stop])
 
     def backpropagate(self, *shares: Share) -> Scalar:
         """Takes the shares one after another. Returns their part of the batch's mean loss."""
@@ -50,7 +60,7 @@ class Worker:
 
     def sum_gradients(self) -> Scalar:
         """Adds all gradients into the first worker's. Returns its columns' sum of squares."""
-        total, *others = self._columns[3:]
+        total, *others = self._columns.grads
         squares = 0.0
         with np.errstate(all="ignore"):
             for block in blocks(total):
@@ -60,5 +70,5 @@ class Worker:
         return squares
 
     def update(self, step: int, rate: float, betas: tuple[float, float], clip: Scalar) -> None:
-        own = self._columns
-        adam_step(own[0], own[3], own[1:3], step, rate, betas, clip)
+        values, moments, grads = self._columns
+        adam_step(values, grads[0], moments, step, rate, betas, clip)
