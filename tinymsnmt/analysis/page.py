@@ -18,7 +18,9 @@ _HEAD = """<!doctype html>
 <meta name="viewport" content="width=device-width">
 <title>Attention</title>
 <style>
-body { font: 15px/1.5 system-ui, sans-serif; margin: 2em; color: #111; background: #fff }
+body { margin: 2em; color: #111; background: #fff }
+/* Left to itself, Chromium on Linux may try a Tamil word in Grantha, which has a few letters. */
+body { font: 15px/1.5 system-ui, "Noto Sans Tamil", sans-serif }
 section { content-visibility: auto; contain-intrinsic-size: auto 800px; overflow-x: auto }
 h2 { font-size: 1em; margin: 2.5em 0 0 }
 p { margin: .4em 0; max-width: 48em; text-align: left }
