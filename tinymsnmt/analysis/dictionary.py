@@ -4,10 +4,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from tinymsnmt.analysis.words import END, Alignment
+from tinymsnmt.analysis.words import ELIDED, END, Alignment
 
 # It starts with a letter or digit, so no cell is a formula. Of closing quotes it keeps that of l'.
-_WORD = re.compile(r"(?i)^([cdjlmnst]|\w*qu)['’]$|\w(.*[^-'’])?")
+_WORD = re.compile(rf"(?i)^{ELIDED}$|\w(.*[^-'’])?")
 
 
 def dictionary(

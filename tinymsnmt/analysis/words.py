@@ -20,7 +20,8 @@ END = "</s>"
 _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\U00020000-\U0003ffff]"
 )
-_ELISION = re.compile(r"([cdjlmnst]|\w*qu)['’] [aeiouhàâéèêîôœ]", re.I)  # as in l' homme
+ELIDED = r"([cdjlmnst]|\w*qu)['’]"  # a French word that has lost its vowel
+_ELISION = re.compile(rf"{ELIDED} [aeiouhàâéèêîôœ]", re.I)  # as in l' homme
 
 
 class Block(NamedTuple):
@@ -87,9 +88,9 @@ def _continues(word: str, piece: str) -> bool:
         return True
     if _UNSPACED.search(word[-1] + piece[0]) or _ELISION.fullmatch(f"{word} {piece[0]}"):
         return False
-    return is_in_words(word[-1]) == is_in_words(piece[0])
+    return _is_in_words(word[-1]) == _is_in_words(piece[0])
 
 
-def is_in_words(character: str) -> bool:
+def _is_in_words(character: str) -> bool:
     """Letters, marks, digits, and what joins them."""
     return unicodedata.category(character)[0] in "LMN" or character in "-'’\u200c\u200d\ufffd"
