@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,30 +13,17 @@ from tinymsnmt.backend.device import array_library
 from tinymsnmt.decoding.batches import in_batches
 from tinymsnmt.decoding.beam import beam_search
 from tinymsnmt.decoding.forced import Walk, force
-from tinymsnmt.decoding.members import (
-    WITHOUT_SOURCE_DROPOUT,
-    choose_sources,
-    languages_of,
-    load_systems,
-    members_for,
-)
+from tinymsnmt.decoding.members import choose_sources, languages_of, load_systems, members_for
 from tinymsnmt.decoding.outputs import Attention, Hypothesis, SourceAttention
-from tinymsnmt.decoding.rows import sentences_of
-from tinymsnmt.messages import InputError, check_number, note
-from tinymsnmt.models.decodable import EOS, UNK, Decodable, Sources
+from tinymsnmt.decoding.rows import EncodedRow, RowReader
+from tinymsnmt.messages import InputError, check_number
+from tinymsnmt.models.decodable import EOS, Decodable, Sources
 from tinymsnmt.multisource.ensemble import AVERAGES, Ensemble
-from tinymsnmt.storage.system import System, Vocabularies
+from tinymsnmt.storage.system import System
 from tinymsnmt.text.corpus import PathLike, Row
-from tinymsnmt.text.languages import canonical
 
 _Result = TypeVar("_Result")
 BATCH_SIZE = 64
-MAX_TARGET = 2000  # pieces, to rescore
-
-
-class _Encoded(NamedTuple):
-    pieces: list[list[list[int]]]  # [member][language]
-    longest: int  # single source
 
 
 class Translator:
@@ -64,9 +51,10 @@ class Translator:
             [s for s in _systems if not s.vocabularies.reads_any_subset]
         )
         self._optional = [name for name in self.source if name not in needed]
+        vocabularies = [member.vocabularies for member in self._members]
+        self._reader = RowReader(vocabularies, self.source, self._optional)
         self._threads = int(_threads) if _systems[0].network.xp is np else 1
         self._most_at_once = 1 if _one_batch_at_a_time else self._threads
-        self._warnings: set[str] = set()
 
     @classmethod
     def load(
@@ -124,7 +112,7 @@ class Translator:
         batch_size: int = BATCH_SIZE,
     ) -> list[list[Hypothesis]]:
         """The `nbest` best translations of each row, the best first."""
-        encoded = self._encode(rows)
+        encoded = self._reader.sources(rows)
         decode = self._first.target.decode
         return [
             [Hypothesis(decode(pieces), score) for score, pieces in hypotheses[:nbest]]
@@ -133,14 +121,14 @@ class Translator:
 
     def rescore(self, rows: Iterable[Row], *, batch_size: int = BATCH_SIZE) -> list[float]:
         """The total log-probability of each row's target sentence, end of sentence included."""
-        walks = self._force(*self._encode_pairs(rows), batch_size)
+        walks = self._force(*self._reader.pairs(rows), batch_size)
         return [walk.log_probability for walk in walks]
 
     def attention(
         self, rows: Iterable[Row | str], *, beam: int | None = None, batch_size: int = BATCH_SIZE
     ) -> list[Attention]:
         """Translates each row, and gives the attention weights for each of its sources."""
-        encoded = self._encode(rows)
+        encoded = self._reader.sources(rows)
         targets = [found[0][1] for found in self._search(encoded, 1, beam, 1.0, batch_size)]
         return self._attention_along(encoded, targets, batch_size)
 
@@ -148,10 +136,10 @@ class Translator:
         self, rows: Iterable[Row], batch_size: int = BATCH_SIZE
     ) -> list[Attention]:
         """As `attention`, but along each row's own target."""
-        return self._attention_along(*self._encode_pairs(rows), batch_size)
+        return self._attention_along(*self._reader.pairs(rows), batch_size)
 
     def _attention_along(
-        self, rows: list[_Encoded], targets: list[list[int]], batch_size: int
+        self, rows: list[EncodedRow], targets: list[list[int]], batch_size: int
     ) -> list[Attention]:
         walks, subwords = self._force(rows, targets, batch_size), self._first.target
         return [
@@ -159,7 +147,7 @@ class Translator:
             for row, target, walk in zip(rows, targets, walks, strict=True)
         ]
 
-    def _by_source(self, row: _Encoded, walk: Walk) -> list[SourceAttention]:
+    def _by_source(self, row: EncodedRow, walk: Walk) -> list[SourceAttention]:
         """Cuts each encoder's weights where its languages meet. The last one gets EOS."""
         sources, encoders = [], iter(walk.attention)
         for (model, member, _), own_pieces in zip(self._members, row.pieces, strict=True):
@@ -173,49 +161,8 @@ class Translator:
                     sources.append(SourceAttention(language, model, pieces, own))
         return sources
 
-    def _encode(self, rows: Iterable[Row | str]) -> list[_Encoded]:
-        encoded = []
-        for row in sentences_of(rows, self.source, self._optional):
-            text_of = dict(zip(map(canonical, self.source), row, strict=True))
-            pieces = [self._pieces(member.vocabularies, text_of) for member in self._members]
-            encoded.append(_Encoded(pieces, max(len(ids) for own in pieces for ids in own)))
-        return encoded
-
-    def _pieces(self, vocabularies: Vocabularies, text_of: dict[str, str]) -> list[list[int]]:
-        """Of each language that one member reads."""
-        texts = {name: text_of.get(canonical(name)) for name in vocabularies.languages}
-        if "" in texts.values() and any(texts.values()) and not vocabularies.reads_any_subset:
-            self._warn(
-                f"some rows lack a source that a model was trained with. {WITHOUT_SOURCE_DROPOUT}"
-            )
-        pieces = [vocabularies.of[name].encode(text or "") for name, text in texts.items()]
-        if max(map(len, pieces)) > vocabularies.cut:
-            self._warn(
-                f"long sources are cut at the limit of {vocabularies.cut} pieces. Split them"
-            )
-        return [ids[: vocabularies.cut] for ids in pieces]
-
-    def _encode_pairs(self, rows: Iterable[Row]) -> tuple[list[_Encoded], list[list[int]]]:
-        """The sources and the targets."""
-        rows = list(rows) if isinstance(rows, Iterator) else rows
-        encoded, targets = self._encode(rows), []
-        for (text,) in sentences_of(rows, [self.target], []):
-            targets.append([*self._first.target.encode(text), EOS])
-            if len(targets[-1]) > MAX_TARGET:  # a cut target's score would be wrong
-                raise InputError(
-                    f"a target has over {MAX_TARGET:,} pieces: {text[:40]}... Split it"
-                )
-            if UNK in targets[-1]:
-                self._warn("characters that training never saw count as one unknown piece")
-        return encoded, targets
-
-    def _warn(self, text: str) -> None:
-        if text not in self._warnings:
-            self._warnings.add(text)
-            note(f"warning: {text}")
-
     def _search(
-        self, rows: list[_Encoded], nbest: int, beam: int | None, penalty: float, batch_size: int
+        self, rows: list[EncodedRow], nbest: int, beam: int | None, penalty: float, batch_size: int
     ) -> list[list[tuple[float, list[int]]]]:
         width = self._first.config["beam"] if beam is None else beam
         check_number("--beam", width, 1, whole=True)
@@ -233,7 +180,7 @@ class Translator:
         return [next(found) if row.longest else [(0.0, [EOS])] for row in rows]
 
     def _force(
-        self, rows: list[_Encoded], targets: list[list[int]], batch_size: int = BATCH_SIZE
+        self, rows: list[EncodedRow], targets: list[list[int]], batch_size: int = BATCH_SIZE
     ) -> list[Walk]:
         def walk(sources: Sources, batch: list[int]) -> list[Walk]:
             return force(self._model, sources, [targets[i] for i in batch])
@@ -241,7 +188,7 @@ class Translator:
         return self._in_batches(walk, rows, batch_size)
 
     def _in_batches(
-        self, work: Callable[[Sources, list[int]], list[_Result]], rows: list[_Encoded], size: int
+        self, work: Callable[[Sources, list[int]], list[_Result]], rows: list[EncodedRow], size: int
     ) -> list[_Result]:
         def run(batch: list[int]) -> list[_Result]:
             sources = []

@@ -56,7 +56,7 @@ class DevSet:
         targets = [
             [*vocabularies.target.encode(text)[: vocabularies.cut], EOS] for text in references
         ]
-        walks = translator._force(translator._encode(rows), targets)  # fed the true pieces
+        walks = translator._force(translator._reader.sources(rows), targets)  # fed the true pieces
         tokens = sum(map(len, targets))
         loss = -sum(walk.log_probability for walk in walks) / tokens
         translations = (
