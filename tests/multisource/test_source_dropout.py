@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tests.helpers import DEV, TEST, TRAIN, quick_train, random_batch
+from tests.helpers import DEV, TEST, TRAIN, quick_train, random_batch, read_log
 from tinymsnmt import InputError, Translator
 from tinymsnmt.decoding.forced import force
 from tinymsnmt.models import SIZES
@@ -11,7 +11,7 @@ from tinymsnmt.models.decodable import EOS
 from tinymsnmt.multisource.source_dropout import hide_sources
 from tinymsnmt.nn import Dropout
 from tinymsnmt.storage.system import Blueprint
-from tinymsnmt.training.validation import bleu
+from tinymsnmt.training.validation import bleu, is_better
 
 
 def test_each_source_is_hidden_at_the_rate_and_never_all():
@@ -51,6 +51,36 @@ def test_one_model_translates_from_each_source_and_does_not_warn(
     assert (quiet, warnings) == (0, 3)
     german = Translator.load(tmp_path, source=["de"]).translate(TEST)
     assert Translator.load(tmp_path).translate([{"de": row["de"]} for row in TEST]) == german
+
+
+def test_validation_also_scores_each_source_alone(tmp_path, capsys):
+    dev = [*DEV[:8], DEV[8] | {"de": ""}]
+    options = {"steps": 60, "batch_size": 16, "validate_every": 60}
+    quick_train(tmp_path, TRAIN, dev, source_dropout=0.25, **options)
+    assert "; 9 dev rows;" in capsys.readouterr().err
+    logged = read_log(tmp_path)[-1]
+
+    def greedy(source, rows):
+        translations = Translator.load(tmp_path, source=source).translate(rows, beam=1)
+        return bleu(translations, [row["en"] for row in rows], "en")
+
+    expected = [greedy(["de", "fr"], dev), greedy(["de"], dev[:8]), greedy(["fr"], dev)]
+    assert len(set(expected)) == 3
+    assert [part["dev_bleu"] for part in (logged, *logged["by_language"].values())] == expected
+
+
+def test_the_best_weights_are_those_with_the_best_mean():
+    def scores(together, **alone):
+        by_language = {name: scores(own) for name, own in alone.items()}
+        plain = {"dev_bleu": together, "dev_loss": 1.0, "dev_accuracy": 0.5}
+        return plain | ({"by_language": by_language} if alone else {})
+
+    even, lopsided = scores(50, de=38, fr=48), scores(51, de=35, fr=48)
+    assert is_better(even, lopsided, "bleu")
+    assert not is_better(lopsided, even, "bleu")
+    # A resumed checkpoint may have only the overall scores.
+    assert is_better(even, scores(49), "bleu")
+    assert not is_better(even, scores(51), "bleu")
 
 
 def test_rows_with_an_empty_source_are_used_only_with_it(tmp_path, capsys):

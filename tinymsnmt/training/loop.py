@@ -18,7 +18,7 @@ from tinymsnmt.training.cluster import Cluster
 from tinymsnmt.training.examples import Examples
 from tinymsnmt.training.settings import Settings
 from tinymsnmt.training.team import Team
-from tinymsnmt.training.validation import DevSet
+from tinymsnmt.training.validation import DevSet, is_better
 
 DIVERGED = 100.0  # loss per token; guessing at random gives ln V, about 8
 
@@ -158,12 +158,12 @@ class Trainer:
             values[:] = xp.asarray(average)
             of_average = self.dev.scores()
             values[:] = xp.asarray(weights)
-            if self._merit(of_average) > self._merit(scores):
+            if is_better(of_average, scores, self.settings.metric):
                 weights, scores = average, of_average
 
         progress.validated_step = progress.step
         progress.stalled += 1
-        if not progress.best or self._merit(scores) > self._merit(progress.best):
+        if not progress.best or is_better(scores, progress.best, self.settings.metric):
             save_arrays(self.folder / WEIGHTS, views(self.team.network, weights))
             progress.best_step, progress.best = progress.step, scores
             progress.stalled = 0
@@ -172,9 +172,6 @@ class Trainer:
             f"step {progress.step} of {self.steps}, epoch {progress.step / len(self.batches):.1f}: "
             f"{_describe(scores)}, dev loss {scores['dev_loss']:.3f}, {self._speed()}"
         )
-
-    def _merit(self, scores: dict[str, Any]) -> tuple[float, float]:
-        return scores[f"dev_{self.settings.metric}"], -scores["dev_loss"]  # early BLEU ties at 0
 
     def _save(self) -> None:
         self._read_losses()

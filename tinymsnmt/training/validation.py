@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from statistics import mean
-from typing import Any
+from typing import Any, NamedTuple
 
 from sacrebleu.metrics import BLEU
 
@@ -20,34 +20,60 @@ def bleu(translations: Sequence[str], references: Sequence[str], language: str) 
     return metric.corpus_score(translations, [references]).score
 
 
+def is_better(scores: dict[str, Any], other: dict[str, Any], metric: str) -> bool:
+    """By the mean of the overall score and those of the languages that both scored alone."""
+    languages = scores.get("by_language", {}).keys() & other.get("by_language", {}).keys()
+
+    def merit(whole: dict[str, Any]) -> tuple[float, float]:
+        means = _means([whole, *(whole["by_language"][name] for name in languages)])
+        return means[f"dev_{metric}"], -means["dev_loss"]  # early BLEU ties at 0
+
+    return merit(scores) > merit(other)
+
+
+def _means(parts: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    keys = ("dev_bleu", "dev_loss", "dev_accuracy")
+    return {key: mean(part[key] for part in parts) for key in keys}
+
+
+class _Part(NamedTuple):
+    translator: Translator
+    rows: list[dict[str, str]]
+
+
 class DevSet:
-    """A pooled model is scored on each language by itself, and by the mean of those scores."""
+    """A model that can translate from each language alone is also scored on each.
+
+    A pooled model learns nothing else, so its overall scores are the means of those.
+    """
 
     def __init__(self, text: Text, system: System, threads: int) -> None:
-        self._system, (*sources, target) = system, text.languages
-        self._parts: dict[str, tuple[Translator, list[dict[str, str]]]] = {}
+        self._system, self._threads, (*sources, target) = system, threads, text.languages
         rows = [dict(zip(text.languages, row, strict=True)) for row in text.rows]
-        for group in [[name] for name in sources] if system.vocabularies.is_pooled else [sources]:
-            if own := [row for row in rows if row[target] and any(row[name] for name in group)]:
-                # This thread can reuse the memory that training has freed; others could not.
-                translator = Translator(
-                    [system], group, _threads=threads, _one_batch_at_a_time=True
-                )
-                self._parts["+".join(group)] = translator, own
+        self._rows = [row for row in rows if row[target]]
+        pooled, subsets = system.vocabularies.is_pooled, system.vocabularies.reads_any_subset
+        self._together = None if pooled else self._part(sources)
+        alone = sources if pooled or (subsets and len(sources) > 1) else []
+        self._alone = {name: part for name in alone if (part := self._part([name])).rows}
+
+    def _part(self, sources: list[str]) -> _Part:
+        # This thread can reuse the memory that training has freed; others could not.
+        translator = Translator(
+            [self._system], sources, _threads=self._threads, _one_batch_at_a_time=True
+        )
+        return _Part(translator, [row for row in self._rows if any(row[name] for name in sources)])
 
     def __len__(self) -> int:
-        return sum(len(rows) for _, rows in self._parts.values())
+        parts = [self._together] if self._together else self._alone.values()
+        return sum(len(part.rows) for part in parts)
 
     def scores(self) -> dict[str, Any]:
         """As the log has them."""
-        parts = {name: self._score(*part) for name, part in self._parts.items()}
-        scores: dict[str, Any] = {
-            key: mean(part[key] for part in parts.values())
-            for key in ("dev_bleu", "dev_loss", "dev_accuracy")
-        }
-        return scores | ({"by_language": parts} if self._system.vocabularies.is_pooled else {})
+        alone = {name: self._score(*part) for name, part in self._alone.items()}
+        overall = self._score(*self._together) if self._together else _means([*alone.values()])
+        return overall | ({"by_language": alone} if alone else {})
 
-    def _score(self, translator: Translator, rows: list[dict[str, str]]) -> dict[str, float]:
+    def _score(self, translator: Translator, rows: list[dict[str, str]]) -> dict[str, Any]:
         """BLEU by greedy search. The loss and accuracy per piece, given the true ones before."""
         vocabularies, references = (
             self._system.vocabularies,
