@@ -35,3 +35,9 @@ def test_the_command_takes_the_mean_over_rows_that_have_both(cli, tmp_path):
     assert table["de"] == {"en": (3 / 5 + 1) / 2, "nl": None}
     assert cli("corpus", "similarity", corpus).lines[2] == "en\t0.800\t-\t0.667"
     assert cli("corpus", "similarity", corpus, "--source", "de").status == 2
+
+
+def test_rows_over_the_limit_are_left_out_and_counted(capsys):
+    table = similarities(["de", "en"], [["a" * 10_001, "b"], ["a" * 10_000, "a" * 5000]])
+    assert table["de"] == {"en": 0.5}
+    assert "leaves out 1 of the rows" in capsys.readouterr().err
