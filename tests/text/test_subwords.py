@@ -1,5 +1,6 @@
 import random
 import re
+import unicodedata
 
 import numpy as np
 import pytest
@@ -66,3 +67,58 @@ def test_a_shift_is_found_and_placed(rows, start, shift):
 def test_too_little_evidence_is_no_shift():
     assert first_suspect_row([3, 50, 4], [50, 4, 3]) is None
     assert first_suspect_row([7] * 500, [9] * 500) is None
+
+
+def test_a_slip_that_mends_itself_is_found():
+    a = np.random.default_rng(0).lognormal(4, 0.4, 1500)
+    b = a.copy()
+    b[600:850] = np.roll(b[600:850], 30)
+    assert first_suspect_row(a, b) == pytest.approx(600, abs=110)
+
+
+def test_a_stretch_of_equally_long_rows_is_no_slip():
+    rng = np.random.default_rng(0)
+    a = rng.lognormal(4, 0.4, 1500)
+    a[600:900] = 50
+    assert first_suspect_row(a, a * rng.lognormal(0, 0.15, 1500)) is None
+
+
+def test_raw_text_is_normalised():
+    subwords = Subwords.learn(iter(["Gru\u0308n\tist\0 gut\n", "", "a\ud800"]), 50)
+    ids = subwords.encode(" Gru\u0308n\nist ")
+    assert ids == subwords.encode("Grün ist")
+    assert UNK not in ids
+    assert Subwords(subwords.proto).decode(np.array(ids)) == "Grün ist"
+    assert (subwords.encode(""), subwords.decode([])) == ([], "")
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: Subwords.learn([], 50),
+        lambda: Subwords.learn([" ", "\n"], 50),
+        lambda: Subwords.learn("one sentence", 50),
+        lambda: Subwords.learn([None], 50),
+        lambda: Subwords.learn(["a"], 50.5),
+        lambda: Subwords.learn(["a"], 50).encode(["a"]),
+        lambda: Subwords.learn(["a"], 50).decode([50]),
+        lambda: Subwords.learn(["a"], 50).pieces([-1]),
+        lambda: Subwords(b"not a model"),
+        lambda: Subwords(b""),
+    ],
+)
+def test_mistakes_are_input_errors(mistake):
+    with pytest.raises(InputError):
+        mistake()
+
+
+def test_only_a_line_that_shows_nothing_loses_its_invisible_characters():
+    assert {normalize(x) for x in ["\u200b", "\u200e \u2060\xa0", "\xad\ufe0f", "\u3164"]} == {""}
+    assert normalize("\u200ea\u200b") == "\u200ea\u200b"
+
+
+def test_long_runs_of_accents_are_composed_as_short_ones_are():
+    text = "".join(random.Random(0).choices("ao한\u0301\u0316\u0323\u0344\u0f73\u0f71", k=3000))
+    assert normalize(text) == unicodedata.normalize("NFC", text)
+    run = normalize("a" + "\u0301\u0316" * 40_000)
+    assert run == "á" + "\u0316" * 40_000 + "\u0301" * 39_999

@@ -27,6 +27,9 @@ def first_suspect_row(lengths: ArrayLike, other_lengths: ArrayLike) -> int | Non
         unrelated = own < 0.25  # a shift too far to find, if it lasts to the end
         lasting = np.cumsum(unrelated[::-1])[::-1] / np.arange(len(own), 0, -1) > 0.9
         slipped[:-1] |= (unrelated & lasting)[:-1]
+        if np.quantile(own, 0.75) > 0.6:  # or for two windows, where others agree well
+            unrelated &= np.minimum(a[rows].std(axis=1), b[rows].std(axis=1)) > 0.2
+            slipped[:-1] |= unrelated[:-1] & unrelated[1:]
     return int(starts[slipped.argmax()]) - _FARTHEST + 1 if slipped.any() else None
 
 

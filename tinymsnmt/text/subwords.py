@@ -1,11 +1,11 @@
 """Raw text to BPE pieces and back, by SentencePiece."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import sentencepiece
 
-from tinymsnmt.messages import InputError
+from tinymsnmt.messages import InputError, check_number
 from tinymsnmt.text.normalize import normalize
 
 _CONTROL_PIECES = 3  # unknown, beginning and end, with SentencePiece's usual ids 0, 1 and 2
@@ -20,6 +20,12 @@ def _escape(text: str) -> str:
     for reserved, stand_in in _STAND_INS.items():
         text = text.replace(reserved, stand_in)
     return text
+
+
+def _prepare(sentence: str) -> str:
+    if not isinstance(sentence, str):
+        raise InputError(f"a sentence must be a string, not {type(sentence).__name__}")
+    return _escape(normalize(sentence))
 
 
 def _unescape(text: str) -> str:
@@ -39,19 +45,31 @@ def check_size(size: int, characters: Iterable[str]) -> None:
 
 
 class Subwords:
-    """A vocabulary. `proto` is the content of a SentencePiece model file."""
+    """A vocabulary of pieces. `proto` is the content of a SentencePiece model file.
+
+    Text is normalised as corpora are. Ids 0, 1 and 2 are the unknown piece, start and end.
+    """
 
     def __init__(self, proto: bytes) -> None:
         self.proto = proto
-        self._processor = sentencepiece.SentencePieceProcessor(model_proto=proto)
+        self._processor = sentencepiece.SentencePieceProcessor()
+        try:
+            self._processor.load_from_serialized_proto(proto)
+        except (RuntimeError, TypeError):
+            raise InputError("not a SentencePiece model. Give the bytes of a .model file") from None
 
     @classmethod
     def learn(
         cls, sentences: Iterable[str], size: int, characters: Iterable[str] = ()
     ) -> "Subwords":
         """At most `size` pieces, with one for each character of `sentences` and of `characters`."""
-        sample = [_escape(sentence) for sentence in sentences]
+        check_number("size", size, 1, whole=True)
+        if isinstance(sentences, str) or not isinstance(sentences, Iterable):
+            raise InputError('give a list of sentences, like ["Ein Hund."]')
+        sample = [_prepare(sentence) for sentence in sentences]
         alphabet = sorted(set(_escape("".join(characters))).union(*sample) - {" "})
+        if not alphabet:
+            raise InputError("there is no text to learn subwords from. Give at least one sentence")
         check_size(size, alphabet)
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
@@ -61,7 +79,7 @@ class Subwords:
             character_coverage=1.0,
             model_writer=model,
             model_type="bpe",
-            vocab_size=min(size, 1 << 24),
+            vocab_size=min(int(size), 1 << 24),
             hard_vocab_limit=False,
             normalization_rule_name="identity",
             unk_piece=UNKNOWN_PIECE,
@@ -76,13 +94,19 @@ class Subwords:
         return self._processor.get_piece_size()
 
     def encode(self, sentence: str) -> list[int]:
-        """`sentence` must be normalised. A character that `learn` never saw becomes id 0."""
-        return self._processor.encode(_escape(sentence))
+        """A character that `learn` never saw becomes id 0."""
+        return self._processor.encode(_prepare(sentence))
 
-    def decode(self, ids: Sequence[int]) -> str:
-        return normalize(_unescape(self._processor.decode(list(ids))))
+    def decode(self, ids: Iterable[int]) -> str:
+        return normalize(_unescape(self._processor.decode(self._checked(ids))))
 
     def pieces(self, ids: Iterable[int] | None = None) -> list[str]:
         """The pieces of `ids`, or of the whole vocabulary."""
         ids = range(len(self)) if ids is None else ids
-        return [_unescape(self._processor.id_to_piece(i)) for i in ids]
+        return [_unescape(self._processor.id_to_piece(i)) for i in self._checked(ids)]
+
+    def _checked(self, ids: Iterable[int]) -> list[int]:
+        ids, size = list(ids), len(self)
+        if wrong := [i for i in ids if not (hasattr(i, "__index__") and 0 <= i < size)]:
+            raise InputError(f"{wrong[0]!r} is not an id. They go from 0 to {size - 1}")
+        return [int(i) for i in ids]
