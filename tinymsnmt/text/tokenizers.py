@@ -1,6 +1,7 @@
 """Which of sacreBLEU's tokenisers suits a text.
 
-Its default, 13a, leaves the danda attached, and does not split text that has no spaces.
+Its default, 13a, splits only at spaces and ASCII punctuation. A script with marks of its own
+needs intl, and one that does not part its words needs char.
 """
 
 import unicodedata
@@ -19,14 +20,26 @@ _BY_SCRIPT |= dict.fromkeys(["HIRAGANA", "KATAKANA", "HANGUL", "THAI", "KHMER", 
 _BY_SCRIPT |= dict.fromkeys(["DEVANAGARI", "BENGALI", "GURMUKHI", "GUJARATI", "ORIYA"], "intl")
 _BY_SCRIPT |= dict.fromkeys(["TAMIL", "TELUGU", "KANNADA", "MALAYALAM"], "intl")
 _BY_SCRIPT |= {"MYANMAR": "char"}
+_LONGEST_WORDS = 20  # characters on average; past it, they are phrases
 
 
 def tokenizer_for(lines: Iterable[str], language: str = "") -> str:
     """By the language's two-letter code, or else by the text's commonest script."""
     if known := _BY_LANGUAGE.get(canonical(language).split("-")[0]):
         return known
-    letters = (c for line in lines for c in line if c.isalpha())
-    scripts = Counter(unicodedata.name(c, "?").split()[0] for c in islice(letters, 100_000))
-    script = max(scripts, key=scripts.__getitem__, default="")
-    is_japanese = script == "CJK" and scripts["HIRAGANA"] > scripts["CJK"] / 10
-    return "char" if is_japanese else _BY_SCRIPT.get(script, "13a")
+    text = "".join(islice((c for line in lines for c in line + " "), 200_000))
+    scripts = Counter(_script(c) for c in text if c.isalpha())
+    script = max(scripts, key=scripts.__getitem__, default="LATIN")
+    if script == "CJK" and scripts["HIRAGANA"] > scripts["CJK"] / 10:  # Japanese
+        return "char"
+    if script in _BY_SCRIPT or script == "LATIN":
+        return _BY_SCRIPT.get(script, "13a")
+    marks = {c for c in set(text) if unicodedata.category(c).startswith("P")}
+    words = text.translate(dict.fromkeys(map(ord, marks), " ")).split()
+    if sum(map(len, words)) > _LONGEST_WORDS * len(words):
+        return "char"
+    return "intl" if {script, "DEVANAGARI"} & set(map(_script, marks)) else "13a"  # the danda
+
+
+def _script(character: str) -> str:
+    return unicodedata.name(character, "?").split()[0]
