@@ -37,9 +37,20 @@ def test_align_can_keep_incomplete_rows(cli, pairs, tmp_path):
     assert cli("corpus", "concat", "c").lines[2:] == ["Katze Cat", "Bird Oiseau"]
 
 
+@pytest.mark.parametrize("first", ["-", "id"])
+def test_align_takes_columns_for_each_table(cli, pairs, tmp_path, first):
+    (tmp_path / "x.tsv").write_text("7\tThe cat\tDie Katze\n")
+    (tmp_path / "y.tsv").write_text("9\tLe chat\tThe cat\n")
+    command = f"corpus align x.tsv y.tsv --pivot en --out c --columns {first} en de".split()
+    assert "--columns - en de --columns - en fr" in cli(*command).err
+    assert cli(*command, "--columns", first, "fr", "en").status == 0
+    assert cli("corpus", "concat", "c").lines == ["Die Katze The cat Le chat"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        ("a b --pivot en --columns en --columns en --columns en", "each of the 2"),
         ("a --pivot en", "at least two"),
         ("a b --pivot de", "corpus 2 has no language de"),
         ("b b.csv --pivot en", "languages of its own"),

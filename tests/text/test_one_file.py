@@ -5,12 +5,13 @@ import gzip
 import io
 import json
 import random
+import zipfile
 from xml.sax.saxutils import escape
 
 import pytest
 
 from tinymsnmt import InputError
-from tinymsnmt.text.corpus import read_corpus
+from tinymsnmt.text.corpus import read_corpus, read_rows
 
 CLEAN = [["Ein Hund", "A dog"], ["Grün", "Green"]]
 
@@ -86,8 +87,8 @@ def test_a_table_with_no_header_needs_columns(read):
 def test_variants_of_a_language_must_not_be_guessed(read):
     for name, content in [
         ("t.tsv", "pt-BR\tpt-PT\na\tb\n"),
-        ("t.jsonl", '{"pt-BR": "a"}\n{"pt-PT": "b"}'),
-        ("t.tmx", tmx({"pt-BR": "a"}, {"pt-PT": "b"})),
+        ("t.jsonl", '{"pt-BR": "a"}\n{"pt-BR": null, "pt-PT": "b"}'),
+        ("t.tmx", tmx({"pt-BR": "a"}, {"pt-BR": "a", "pt-PT": "b"})),
     ]:
         with pytest.raises(InputError, match="pt-BR or pt-PT"):
             read(name, content, ["pt"])
@@ -129,6 +130,14 @@ BAD = {
     "JSON list": ("t.jsonl", '["a", "b"]', "line 1: a row is like"),
     "JSON cell": ("t.jsonl", '{"de": ["a"], "en": "b"}', "line 1: de must be a string"),
     "deep JSON": ("t.jsonl", "[" * 900_000, "line 1"),
+    "cut array": ("t.json", '[{"de": "a", "en": "b"},\n', "do not pair up"),
+    "row of an array": ("t.json", '[\n{"de": "a",\n"en": "b"},\n{"de": a}]', "line 4: not JSON"),
+    "long JSON row": ("t.jsonl", '{"de": "' + "a" * 1_100_000 + '"}', "line 1: .*limit"),
+    "endless JSON row": ("t.json", '[{"de": "' + "a" * 5_000_000, "line 1: .*limit"),
+    "Latin-1 JSON": ("t.jsonl", b'{"de": "a"}\n{"de": "\xe4"}', "line 2: .*--encoding"),
+    "Latin-1 XML": ("t.tmx", tmx({"de": "\nä"}).encode("latin-1"), "line 2.*--encoding"),
+    "long cell": ("t.csv", "de,en\na," + "b" * 140_000, "line 2: a cell is over the limit"),
+    "stray line": ("t.tsv", 'de\ten\na\t"b\nc\nd\te"\n', "line 3: 1 cells"),
     "cut XML": ("t.tmx", tmx({"de": "a", "en": "b"})[:-9], "not valid XML.*line 1"),
     "deep XML": ("t.tmx", "<a>" * 10**5, "nested more than 100"),
     "long segment": ("t.tmx", tmx({"de": "a" * 1_100_000}), "longer than the limit"),
@@ -163,5 +172,136 @@ def test_columns_and_delimiters_are_never_guessed_wrongly(read):
         read("t.tsv", "Guten Tag\tHello\nJa\tYes\nNein\tNo", None)
 
 
-def test_a_coded_line_break_in_tmx_parts_words(read):
-    assert read("t.tmx", tmx({"de": "Ein<ph>&lt;br/&gt;</ph>Hund", "en": "A dog"})) == CLEAN[:1]
+@pytest.mark.parametrize(
+    "gap",
+    [
+        *("<ph>&lt;br/&gt;</ph>", '<ph type="lb"/>', r"<ph>\par </ph>", "<ph>&lt;w:tab/></ph>"),
+        *("<ept>&lt;/p></ept>", "&#xB;", "&#12;", "&#x001f;", "\v"),
+    ],
+)
+def test_a_break_in_tmx_parts_words(read, gap):
+    en = r"A d<bpt>{\b </bpt>o<ph>&lt;pre></ph>&#x67;"
+    assert read("t.tmx", tmx({"de": f"Ein{gap}Hund", "en": en})) == CLEAN[:1]
+
+
+def test_control_characters_are_found_all_through_a_large_tmx(read):
+    assert read("t.tmx", tmx({"de": "ab&#xB;" * 70_000}), ["de"]) == [[" ".join(["ab"] * 70_000)]]
+
+
+@pytest.mark.parametrize("encoding", ["ISO-8859-1", "UTF-16LE", "UTF-16BE", "utf-8"])
+def test_tmx_follows_its_declaration(read, encoding):
+    head = f'<?xml version="1.0" encoding="{encoding}"?>'
+    assert (
+        read("t.tmx", tmx({"de": "Grün", "en": "Green"}, head=head).encode(encoding)) == CLEAN[1:]
+    )
+
+
+def test_a_units_first_variant_of_a_language_is_taken(read):
+    unit = "".join(
+        f'<tuv xml:lang="{language}"><seg>{text}</seg></tuv>'
+        for language, text in [("de", "Grün"), ("en", "Green"), ("de", "b"), ("EN", "c")]
+    )
+    assert read("t.tmx", f"<tmx><body><tu>{unit}</tu></body></tmx>") == CLEAN[1:]
+
+
+def test_regions_are_one_language_until_a_row_tells_them_apart(read, capsys):
+    units = [{"de": "a", "en-US": "A"}, {"de-AT": "b", "en-GB": "B"}]
+    for languages in (["de", "en"], None):
+        assert read("t.tmx", tmx(*units), languages) == [["a", "A"], ["b", "B"]]
+        assert "reading en-US, en-GB as en" in capsys.readouterr().err
+    assert read("t.tmx", tmx(*units), ["de", "de-AT", "en-GB"]) == [["a", "", ""], ["", "b", "B"]]
+    assert capsys.readouterr().err == ""
+    assert read("t.tmx", tmx(*units, {"de": "c", "de-AT": "d"}), ["de"]) == [["a"], [""], ["c"]]
+    assert "only a variant of de" in capsys.readouterr().err
+
+
+def test_id_is_indonesian_where_it_holds_text(read, capsys):
+    assert read("t.tmx", tmx({"id": "Kucing", "en": "Cat"}), None) == [["Kucing", "Cat"]]
+    assert read("t.csv", "id,en\nKucing itu,The cat\n", None) == [["Kucing itu", "The cat"]]
+    assert read("t.jsonl", '{"id": "Kucing itu", "en": "It"}', None) == [["Kucing itu", "It"]]
+    assert capsys.readouterr().err == ""
+    assert read("t.csv", "id,en\nKucing,Cat\n", None) == [["Cat"]]
+    assert "id is not taken for a language" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_may_be_longer_than_a_line(read, indent):
+    records = [{"de": f"[{n}], " + "ü" * 100, "en": "b"} for n in range(6000)]
+    assert read("t.json", json.dumps(records, indent=indent)) == [[*r.values()] for r in records]
+
+
+def test_columns_of_language_codes_are_not_a_header(read, capsys):
+    rows = "de,en,Ein Hund,A dog\nde,en,Grün,Green\n"
+    for languages in (["de", "en"], ["de"], None):
+        with pytest.raises(InputError, match="no header"):
+            read("t.csv", "from,to,term,meaning\n" + rows, languages)
+    assert read("t.csv", rows, columns=["-", "-", "de", "en"]) == CLEAN
+    assert capsys.readouterr().err == ""
+
+
+def test_tsv_cells_may_hold_breaks_or_tabs_but_swallow_no_rows(read):
+    table = io.StringIO()
+    rows = [["Ein\n\nHund", "A\ndog"], ["Grün", 'Green\n"x"'], ["a\tb", "c"]]
+    csv.writer(table, "excel-tab").writerows([["de", "en"], *rows])
+    assert read("t.tsv", table.getvalue()) == [CLEAN[0], ["Grün", 'Green "x"'], ["a b", "c"]]
+    assert read("t.tsv", 'de\ten\na\t"b\nc\td"\ne\t"f"') == [["a", '"b'], ["c", 'd"'], ["e", '"f"']]
+
+
+BODY = "Ein Hund\tA dog\nGrün\tGreen\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns", "message"),
+    [
+        ("t.tsv", f"\nde\ten\n{BODY}\n\t\n", None, None),
+        ("t.tsv", BODY, ["de", "en"], None),
+        ("t.tsv", f"de\ten\n{BODY}", ["de", "en"], None),
+        ("t.tsv", f"de\ten\n{BODY}", ["en", "de"], "header gives the order"),
+        ("t.tsv", f"My words\nde\ten\n{BODY}", None, "line 2 is taken as the header"),
+        ("t.tsv", f"de\ten\n\t\nde\ten\n{BODY}", None, "left out 2 of its rows"),
+        ("t.txt", f"de\ten\n{BODY}", None, "read as TSV"),
+        ("t.txt", f"de;en\n{BODY}".replace("\t", ";"), None, "read as CSV"),
+        ("t.txt", "Ein Hund\nGrün\n", None, None),
+    ],
+)
+def test_each_choice_gets_one_line(read, capsys, name, content, columns, message):
+    assert read(name, content, ["de"], columns=columns) == [["Ein Hund"], ["Grün"]]
+    notes = capsys.readouterr().err.splitlines()
+    assert [message in line for line in notes] == [True] * bool(message)
+
+
+@pytest.mark.parametrize(
+    "content", ["Deutsch,Englisch\nEin Hund.,A dog.\n", "German,English\nHund,dog\n"]
+)
+def test_columns_warns_of_a_row_that_looks_like_a_header(read, capsys, content):
+    assert len(read("t.csv", content, columns=["de", "en"])) == 2
+    assert "line 1 looks like a header" in capsys.readouterr().err
+
+
+def zipped(*names, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", method) as archive:
+        for name in names:
+            archive.writestr(name, f"de\ten\n{BODY}".replace("\t", ","))
+    return content.getvalue()
+
+
+def test_a_zip_of_one_file_is_read_by_that_files_name(read):
+    assert read("t.zip", zipped("a/", "a/b.csv", "__MACOSX/a/._b.csv")) == CLEAN
+    for name, content, message in [
+        ("t.zip", zipped("a.csv", "b.csv"), "zip archive of 2 files"),
+        ("t.xlsx", zipped("[Content_Types].xml", "xl/workbook.xml"), "Excel"),
+        ("t.zip", zipped("a.csv", method=zipfile.ZIP_BZIP2), "Unpack it"),
+        ("t.zip", zipped("a.csv")[:40], "damaged"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read(name, content)
+
+
+def test_rows_are_dicts_keyed_as_asked(tmp_path):
+    (path := tmp_path / "t.tsv").write_text(f"DE\ten-GB\n{BODY}", encoding="utf-8")
+    assert next(read_rows(path, ["en", "de"])) == {"en": "A dog", "de": "Ein Hund"}
+    assert next(read_rows(path)) == {"DE": "Ein Hund", "en-GB": "A dog"}
+    assert list(read_rows(path, "de")) == [{"de": "Ein Hund"}, {"de": "Grün"}]
+    for missing in (tmp_path / "none.tsv", {"de": tmp_path / "none"}):
+        with pytest.raises(InputError, match="none"):
+            read_rows(missing, ["de"])

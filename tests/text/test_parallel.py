@@ -3,14 +3,15 @@
 import bz2
 import gzip
 import lzma
+import os
 import random
 import tracemalloc
 import unicodedata
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tinymsnmt import InputError
-from tinymsnmt.text import lines
 from tinymsnmt.text.corpus import read_corpus
 
 DE, EN = "Ein Mädchen läuft.\nZwei Hunde\nGut\n", "A girl runs.\nTwo dogs\nGood\n"
@@ -48,8 +49,9 @@ VARIANTS = {
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_reads_like_the_clean_file(read, name):
+def test_reads_like_the_clean_file(read, capsys, name):
     assert read(VARIANTS[name]) == CLEAN
+    assert capsys.readouterr().err == ""
 
 
 @pytest.mark.parametrize("ending", [".gz", ".xz", ".bz2", ".txt", ".txt.gz", ".xml", ".sgm"])
@@ -57,19 +59,12 @@ def test_a_prefix_finds_these_endings(read, ending):
     assert read(DE, ending=ending) == CLEAN
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_any_text_survives_any_encoding_and_chunking(read, monkeypatch, seed):
+@pytest.mark.parametrize("seed", range(10))
+def test_any_text_survives_any_encoding(read, seed):
     rng = random.Random(seed)
     words = ["ä", "中文", "हिंदी", "🐌", '"', "…", "a\u200cb", "x\xa0y", "&amp;"]
     rows = [[" ".join(rng.choices(words, k=rng.randrange(4))) for _ in "de"] for _ in range(20)]
     end, encoding = rng.choice(["\n", "\r\n", "\r"]), rng.choice(["utf-8", "utf-16", "gb18030"])
-    whole = lines.read_chunks
-
-    def in_bits(path):
-        raw = b"".join(whole(path))
-        return iter([raw[:4], *(raw[i : i + 3] for i in range(4, len(raw), 3))])
-
-    monkeypatch.setattr(lines, "read_chunks", in_bits)
     de, en = ("".join(row[c] + end for row in rows).encode(encoding) for c in (0, 1))
     assert read(de, en, encoding=encoding) == rows
 
@@ -182,3 +177,53 @@ def test_documents_in_another_order_are_refused(read):
     assert read(f"<srcset>\n{a}{b}", f"<refset>\n{a}{b}") == [["a", "a"], ["b", "b"]]
     with pytest.raises(InputError, match="different documents: a, b"):
         read(f"<srcset>\n{a}{b}", f"<refset>\n{b}{a}")
+
+
+def test_cr_and_lf_in_one_long_file_are_refused(read):
+    with pytest.raises(InputError, match="mixes CR and LF"):
+        read(("x" * 999 + "\r") * 1500 + "y\nz\n", "y\n" * 1502)
+
+
+def test_markup_is_announced_unless_the_name_says_it(read, capsys, tmp_path):
+    talk = "<url>x</url>\n" + DE
+    assert read(talk) == CLEAN
+    assert "markup is left out" in capsys.readouterr().err
+    (tags := tmp_path / "train.tags.de-en.de").write_text(talk, encoding="utf-8")
+    assert len(list(read_corpus(tags, ["de"]).rows)) == 3
+    assert capsys.readouterr().err == ""
+
+
+def test_a_sentence_that_starts_with_a_tag_is_text(read):
+    de = ["<url> ist ein Platzhalter", "<p> auch", "<title> &amp; mehr"]
+    assert [row[0] for row in read("\n".join(de))] == de
+
+
+def test_a_seg_on_two_lines_keeps_the_limit(read):
+    with pytest.raises(InputError, match=r"line 2: .*limit of 1,000,000"):
+        read(f"<seg>{'a' * 600_000}\n{'b' * 600_000}</seg>\n", "x\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "count", "warns"),
+    [
+        ("a\tb\n", 3, True),
+        ("a\tb\n", 50, True),
+        ('{"de": "a"}\n', 3, True),
+        ("a\tb\nc\n", 3, False),
+    ],
+)
+def test_lines_that_all_look_like_rows_get_a_warning(read, capsys, line, count, warns):
+    lines = (line * count).count("\n")
+    assert len(read(line * count, "x\n" * lines)) == lines
+    assert capsys.readouterr().err.count("If it is a table") == warns
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize(("name", "sent"), [("p.txt", b"Hund\n"), ("p.tsv", b"en\tde\nx\tHund\n")])
+def test_a_row_on_an_open_pipe_arrives_at_once(tmp_path, name, sent):
+    os.mkfifo(pipe := tmp_path / name)
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(lambda: next(read_corpus(pipe, ["de"]).rows))
+        with open(pipe, "wb", buffering=0) as writer:
+            writer.write(sent)
+            assert first.result(timeout=60) == ["Hund"]

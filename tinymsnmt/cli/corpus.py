@@ -1,6 +1,8 @@
 """`corpus get`, `concat`, `similarity` and `align`."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import cycle
 from json import dumps
 from pathlib import Path
 from typing import Any
@@ -45,13 +47,20 @@ def similarity(
 
 
 def align(
-    corpora: list[str], pivot: str, out: str, keep_incomplete: bool = False, **reading: Any
+    corpora: list[str],
+    pivot: str,
+    out: str,
+    keep_incomplete: bool = False,
+    encoding: str | None = None,
+    columns: Sequence[list[str] | None] = (None,),
 ) -> None:
     check_names("--pivot", [pivot])
     groups = split_corpora(corpora, pivot)
     if len(groups) < 2:
         raise InputError("give at least two corpora to align")
-    opened = [read_corpus(group, None, **reading) for group in groups]
+    if len(columns) not in (1, len(groups)):
+        raise InputError(f"give --columns once, or once for each of the {len(groups)} corpora")
+    opened = [read_corpus(group, None, encoding, own) for group, own in zip(groups, cycle(columns))]
     languages, rows, counts = align_corpora(opened, pivot, keep_incomplete)
     for group, corpus, count in zip(groups, opened, counts, strict=True):
         note(

@@ -7,7 +7,7 @@ from tinymsnmt import __version__
 
 _CORPUS = (
     "A CORPUS is a prefix (data/train for data/train.de, data/train.en.gz, ...), named files "
-    "(de=a.txt en=b.txt), or one .tsv, .csv, .jsonl or .tmx file."
+    "(de=a.txt en=b.txt), or one .tsv, .csv, .jsonl, .json or .tmx file."
 )
 
 
@@ -50,8 +50,14 @@ def _command(commands: Any, name: str, summary: str, reads: bool = False) -> Any
     if reads:
         add = parser.add_argument_group("reading a CORPUS").add_argument
         add("--encoding", metavar="NAME", help="default: UTF-8, or what a byte-order mark says")
-        add("--columns", nargs="+", metavar="LANG", help="the columns of a table with no header")
+        _add_columns(add, each=name == "align")
     return parser
+
+
+def _add_columns(add: Any, each: bool = False) -> None:
+    meaning = "the columns of a table with no header; - skips one"
+    meaning += "; repeat it for each CORPUS" * each
+    add("--columns", nargs="+", action="append" if each else "store", metavar="LANG", help=meaning)
 
 
 def _add_device(parser: Any) -> None:
@@ -125,6 +131,8 @@ def _add_score(parser: Any) -> None:
     add = parser.add_argument
     add("systems", nargs="+", metavar="HYP", help="translations; p is against the first")
     add("--ref", action="append", metavar="FILE", required=True, help="repeat it for several")
+    add("--target", metavar="LANG", help="the language to read from a table, JSON or TMX file")
+    _add_columns(add)
     tokenizers = ["13a", "intl", "zh", "char", "none", "multi-bleu"]
     add("--tokenize", choices=tokenizers, help="default: what suits the reference's script")
     add("--json", action="store_true")

@@ -1,11 +1,16 @@
 """`score`."""
 
+import os
+from collections.abc import Iterator
 from json import dumps
 from pathlib import Path
 
 from tinymsnmt.analysis.scores import Scorer
 from tinymsnmt.messages import InputError
-from tinymsnmt.text.parallel import read_parallel
+from tinymsnmt.text.corpus import format_of, read_corpus
+from tinymsnmt.text.lines import read_lines
+from tinymsnmt.text.parallel import side_by_side
+from tinymsnmt.text.sentences import Sentence, read_sentences
 from tinymsnmt.text.tokenizers import tokenizer_for
 
 
@@ -15,17 +20,21 @@ def score(
     tokenize: str | None = None,
     json: bool = False,
     encoding: str | None = None,
+    target: str | None = None,
+    columns: list[str] | None = None,
 ) -> None:
     names = list(dict.fromkeys([*ref, *systems]))  # a pipe can be read only once
-    paths = [Path("/dev/stdin" if name == "-" else name).expanduser() for name in names]
-    lines = dict(zip(names, zip(*read_parallel(paths, encoding), strict=True), strict=False))
+    files = [_sentences(name, target, encoding, columns) for name in names]
+    lines = dict(zip(names, zip(*side_by_side(files, names), strict=True), strict=False))
     for name in ref:
         if not any(lines.get(name, [])):
             raise InputError(f"--ref {name} has no text. Check the file")
     scorer = Scorer([lines[name] for name in ref], tokenize or tokenizer_for(lines[ref[0]]))
     scores = [scorer.score(lines[name]) for name in systems]
     p_values = [None, *(scorer.p_value(lines[systems[0]], lines[name]) for name in systems[1:])]
-    results = list(zip(systems, scores, p_values, strict=True))
+    # A file's name may be any bytes, but the output is UTF-8.
+    labels = [os.fsencode(name).decode(errors="backslashreplace") for name in systems]
+    results = list(zip(labels, scores, p_values, strict=True))
     if json:
         records = [{"system": name, **own._asdict(), "p_value": p} for name, own, p in results]
         print(dumps(records, ensure_ascii=False, indent=2))
@@ -35,3 +44,20 @@ def score(
         against_first = "" if p is None else f"{own.bleu - scores[0].bleu:+8.2f}{p:7.3f}"
         print(f"{own.bleu:6.2f}{own.chrf:8.2f}{against_first:15}  {name}")
     print(f"\nBLEU {scores[0].signature}\nchrF {scores[0].chrf_signature}")
+
+
+def _sentences(
+    name: str, target: str | None, encoding: str | None, columns: list[str] | None
+) -> Iterator[Sentence]:
+    """A file's lines, or its `target` language where it has several."""
+    path = None if name == "-" else Path(name).expanduser()
+    kind = path and path.exists() and format_of(path, [target] if target else [], encoding)
+    if path and kind and target:
+        return ((text, "") for (text,) in read_corpus(path, [target], encoding, columns).rows)
+    # A TSV file with no tab is a column of sentences.
+    if kind and (kind != "TSV" or any("\t" in line for line in read_lines(path, encoding))):
+        raise InputError(
+            f"{name} is a table ({kind}), not a sentence a line. Name the language to score, "
+            "like --target en, and for a table with no header its columns, like --columns - en"
+        )
+    return read_sentences(path, encoding)

@@ -35,7 +35,8 @@ def align(
     if not all(others) or len(set(map(canonical, languages))) < len(languages):
         raise InputError(
             f"besides {pivot}, each corpus needs languages of its own, but they have "
-            f"{' and '.join(map(str, others))}. Name the files to use, like de=a.txt {pivot}=b.txt"
+            f"{' and '.join(map(str, others))}. Name the files, like de=a.txt {pivot}=b.txt, "
+            f"or each table's columns, like --columns - {pivot} de --columns - {pivot} fr"
         )
 
     tables, counts = [], []

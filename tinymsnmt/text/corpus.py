@@ -1,22 +1,36 @@
 """The one way in for parallel text: any form of CORPUS becomes rows of normalised sentences."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from tinymsnmt.messages import InputError
-from tinymsnmt.text.forms import PathLike as PathLike
-from tinymsnmt.text.forms import file_label, open_corpus
+from tinymsnmt.messages import InputError, note
+from tinymsnmt.text.header import HEADER_WITHIN
+from tinymsnmt.text.jsonl import read_json
 from tinymsnmt.text.languages import (
+    NO_COLUMN,
+    Opened,
     check_names,
     find_language,
     find_languages,
+    is_language,
     matches,
 )
-from tinymsnmt.text.lines import read_lines
+from tinymsnmt.text.lines import PACKED, open_bytes, read_lines
 from tinymsnmt.text.normalize import normalize
+from tinymsnmt.text.parallel import open_files, open_prefix
+from tinymsnmt.text.records import open_records
+from tinymsnmt.text.sentences import warn_if_table
+from tinymsnmt.text.tables import open_table
+from tinymsnmt.text.tmx import read_tmx
 
+_FORMATS = {"tsv": "TSV", "tab": "TSV", "csv": "CSV", "tmx": "TMX"}  # by the name's ending
+_FORMATS |= dict.fromkeys(["jsonl", "ndjson", "json"], "JSON")
+
+PathLike: TypeAlias = str | os.PathLike[str]
 Row: TypeAlias = Mapping[str, str | None]
 # A prefix or one file; ["de=a.txt", "en=b.txt"] or {"de": "a.txt", ...}; or the rows themselves.
 CorpusLike: TypeAlias = PathLike | Iterable[PathLike] | Mapping[str, PathLike] | Iterable[Row]
@@ -34,6 +48,22 @@ class Corpus(NamedTuple):
         return not (self.paths and all(path.is_file() for path in self.paths))
 
 
+def read_rows(
+    corpus: CorpusLike,
+    languages: Sequence[str] | None = None,
+    *,
+    encoding: str | None = None,
+    columns: Sequence[str] | None = None,
+) -> Iterator[dict[str, str]]:
+    """A dict for each row of any CORPUS, from each language to its sentence, or "" if it has none.
+
+    Without `languages`, all that the corpus has are read.
+    """
+    languages = None if languages is None else check_names("languages", languages)
+    opened = read_corpus(corpus, languages, encoding, columns)
+    return (dict(zip(opened.languages, row, strict=True)) for row in opened.rows)
+
+
 def read_corpus(
     corpus: CorpusLike,
     languages: Sequence[str] | None,
@@ -45,32 +75,126 @@ def read_corpus(
 
     It may lack some of the `optional` ones, whose sentences are then empty.
     """
-    columns = None if columns is None else check_names("--columns", columns)
-    opened = open_corpus(corpus, languages, encoding, columns, optional)
+    if isinstance(columns, list | tuple):
+        check_names("--columns", [name for name in columns if name != NO_COLUMN])
+    elif columns is not None:
+        columns = check_names("--columns", columns)
+    opened = _open(corpus, languages, encoding, columns, optional)
     wanted = list(languages or (name.strip() for name in opened.languages))
     if not wanted:
         raise InputError(f"found no language codes in {opened.where}. Name them with --source")
+    if not languages and len(wanted) == 1 and matches("id", set(opened.names) - set(wanted)):
+        note(f"{opened.where}: id is not taken for a language. If it is one, name it with --source")
     found = find_languages(wanted, opened.names, opened.where, optional)
-    rows, paths = opened.read(list(found.values()))
+    rows = opened.read(list(found.values()))
     if len(found) < len(wanted):
         cells = (dict(zip(found, row, strict=True)) for row in rows)
         rows = ([row.get(language, "") for language in wanted] for row in cells)
-    return Corpus(wanted, rows, paths, [name for name in wanted if name not in found])
+    return Corpus(wanted, rows, opened.paths, [name for name in wanted if name not in found])
+
+
+def _open(
+    corpus: Any,
+    languages: Sequence[str] | None,
+    encoding: str | None,
+    columns: Sequence[str] | None,
+    optional: Sequence[str],
+) -> Opened:
+    if isinstance(corpus, Mapping) and all(map(_is_path, corpus.values())):
+        files = {name: Path(path).expanduser() for name, path in corpus.items()}
+        return open_files(files, "the corpus", encoding)
+    if isinstance(corpus, Mapping) or not (_is_path(corpus) or isinstance(corpus, Iterable)):
+        raise InputError('a corpus is a path, files like {"de": "a.txt"}, or a list of rows')
+    items = iter([corpus] if _is_path(corpus) else corpus)
+    if (first := next(items, None)) is None:
+        raise InputError("the corpus is empty: give it at least one row")
+    if not _is_path(first):
+        return open_records(enumerate(chain([first], items), 1))
+
+    words = [str(word) for word in chain([first], items)]
+    if all(labels := [_file_label(word) for word in words]):
+        paths = [Path(word.partition("=")[2]).expanduser() for word in words]
+        files = dict(zip(check_names("the corpus", labels), paths, strict=True))
+        return open_files(files, " ".join(words), encoding)
+    if len(words) > 1:
+        raise InputError(
+            f"{' '.join(words)}: give one prefix, one table, or files named like de=a.txt en=b.txt"
+        )
+    path = Path(words[0]).expanduser()
+    if not path.exists() or path.is_dir():
+        return open_prefix(path, [x for x in languages or [] if x not in optional], encoding)
+    return _open_file(path, languages, encoding, columns)
+
+
+def _open_file(
+    path: Path, languages: Sequence[str] | None, encoding: str | None, columns: Sequence[str] | None
+) -> Opened:
+    ending = _ending(path)
+    if ending.lower() not in _FORMATS and not columns:
+        if named := [name for name in languages or [] if matches(name, [ending])]:
+            return open_files({named[0]: path}, f"{path} (one file, not a prefix)", encoding)
+        if len(ending) == 2 and ending.isalpha():
+            raise InputError(
+                f"{path} looks like {ending} text. Give the prefix that the files share, "
+                "or name each one's language, like de=a.txt en=b.txt"
+            )
+    kind = format_of(path, languages, encoding)
+    if not (kind or columns) and languages and len(languages) == 1:
+        return open_files({languages[0]: path}, str(path), encoding)
+    if kind and ending.lower() not in _FORMATS:
+        note(f"{path} is read as {kind}, going by its first lines")
+    if kind == "JSON":
+        return open_records(read_json(path, encoding), path)
+    if kind == "TMX":  # "translation" says that every name is a language, even id
+        return open_records(((n, {"translation": x}) for n, x in read_tmx(path, encoding)), path)
+    return open_table(path, ",;\t" if kind == "CSV" else "\t", languages, encoding, columns)
+
+
+def format_of(path: Path, languages: Sequence[str] | None, encoding: str | None) -> str:
+    """TSV, CSV, JSON or TMX by the name, or else by a header with one of `languages`, or ""."""
+    if (kind := _FORMATS.get(_ending(path).lower(), "")) or not path.is_file():
+        return kind  # a pipe cannot be read twice
+    for number, line in enumerate(islice(read_lines(path, encoding), HEADER_WITHIN), 1):
+        cells = [cell.strip('" ') for cell in re.split("\t" if "\t" in line else "[,;]", line)]
+        if len(cells) > 1 and any(matches(language, cells) for language in languages or []):
+            if "\t" in line and (number == 1 or sum(map(is_language, cells)) > 1):
+                return "TSV"
+            if number == 1 and all(map(is_language, cells)):
+                return "CSV"
+    return ""
+
+
+def _ending(path: Path) -> str:
+    name = path.name
+    if name.lower().endswith(".zip") and path.is_file():
+        with open_bytes(path) as member:
+            name = member.name
+    return re.sub(rf"{PACKED}$", "", name).rpartition(".")[2]
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _file_label(word: str) -> str:
+    """The de of de=a.txt, or else nothing."""
+    match = re.fullmatch(r"(\w[\w-]*)=.+", word, re.S)
+    return match[1] if match and not os.path.exists(word) else ""
 
 
 def split_corpora(corpora: Any, shared: str) -> list[Any]:
     """Several corpora that all have the language `shared`. Their named files go in pairs."""
     if not isinstance(corpora, list | tuple) or not corpora or isinstance(corpora[0], Mapping):
         return [corpora]
-    if not all(isinstance(word, str | os.PathLike) for word in corpora):
+    if not all(map(_is_path, corpora)):
         return list(corpora)
     groups, rest = [], list(map(str, corpora))
-    if all(map(file_label, rest)) and len(matches(shared, map(file_label, rest))) == 1:
+    if all(map(_file_label, rest)) and len(matches(shared, map(_file_label, rest))) == 1:
         return [rest]
     while rest:
-        size = 2 if file_label(rest[0]) else 1
+        size = 2 if _file_label(rest[0]) else 1
         group, rest = rest[:size], rest[size:]
-        if size == 2 and not matches(shared, map(file_label, group)):
+        if size == 2 and not matches(shared, map(_file_label, group)):
             raise InputError(
                 f"{' '.join(group)}: name files in pairs, like de=a.txt {shared}=b.txt"
             )
@@ -86,7 +210,10 @@ def read_standard_input(
     picks = [names.index(find_language(name, names, "--columns")) for name in languages]
 
     def rows() -> Iterator[list[str]]:
-        for number, line in enumerate(read_lines(None, encoding), 1):
+        lines = read_lines(None, encoding)
+        if len(names) == 1:
+            lines = warn_if_table(lines, "standard input")
+        for number, line in enumerate(lines, 1):
             cells = line.split("\t") if len(names) > 1 else [line]
             if not line.strip():
                 cells = [""] * len(names)

@@ -1,12 +1,26 @@
 """Finding the language that a user asked for among the names that a corpus uses."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 from tinymsnmt.messages import InputError
 
 _TAG = re.compile(r"[a-z]{2,3}(-([a-z]{2}|[a-z]{4}|\d{3}))*")  # language, script and region
 _NOT_SCRIPTS = re.compile(r"-(id|text|note|lang|file|name|date|type)$")  # as in de_id, de_note
+_ROW_NAMES = {"id", "idx", "uid", "key", "row", "nr", "num", "url", "tag", "ref"}
+NO_COLUMN = "-"  # in --columns, a column to skip
+
+
+class Opened(NamedTuple):
+    """A corpus of any format, before its languages are chosen."""
+
+    where: str
+    names: list[str]  # of its files, columns or keys
+    languages: list[str]  # those of them that count when none is asked for
+    read: Callable[[list[str]], Iterator[list[str]]]  # the rows, for some of the names
+    paths: list[Path]
 
 
 def canonical(name: str) -> str:
@@ -16,6 +30,15 @@ def canonical(name: str) -> str:
 def is_language(name: str) -> bool:
     name = canonical(name)
     return bool(_TAG.fullmatch(name)) and not _NOT_SCRIPTS.search(name)
+
+
+def is_row_name(name: str, with_text: Collection[str]) -> bool:
+    """Whether a column only looks like a language. An `id` that holds text is Indonesian."""
+    return canonical(name) in _ROW_NAMES and not (canonical(name) == "id" and name in with_text)
+
+
+def languages_among(names: Iterable[str], with_text: Collection[str]) -> list[str]:
+    return [name for name in names if is_language(name) and not is_row_name(name, with_text)]
 
 
 def matches(language: str, names: Iterable[str]) -> list[str]:

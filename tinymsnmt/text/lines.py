@@ -1,85 +1,110 @@
-"""From a file or pipe, compressed or not, to its lines."""
+"""From a file or pipe, compressed or not, to its text and its lines."""
 
 import codecs
 import io
 import lzma
+import re
+import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from tinymsnmt.messages import InputError
 
 MAX_LINE = 1_000_000  # characters
+PACKED = r"(?:\.gz|\.xz|\.bz2|\.zip)?"
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\x00": "lzma"}
-_COMPRESSIONS |= {b"BZh%d%s" % (n, b): "bz2" for n in range(1, 10) for b in (b"1AY&SY", b"\x17rE8")}
-_MARKS = {  # UTF-32's little-endian mark starts with UTF-16's, so it comes first
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
+_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"\xfd7zXZ\0": "lzma", rb"BZh\d(1AY&SY|\x17rE8)": "bz2"}
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+_MARKS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+    "utf-8-sig": (codecs.BOM_UTF8,),
 }
 _UNDECODABLE = "\udc80"  # marks bad bytes until their line is reached; no valid text has it
 codecs.register_error("tinymsnmt.mark", lambda error: (_UNDECODABLE, error.end))
 
 
-def read_chunks(path: Path | None) -> Iterator[bytes]:
-    """The unpacked bytes of a file (None: standard input), each chunk as soon as it is there."""
+@contextmanager
+def open_bytes(path: Path | None) -> Iterator[Any]:
+    """The unpacked bytes of a file (None: standard input)."""
     try:
         with open(path or 0, "rb", closefd=path is not None) as file:
             start = file.peek(10)
-            module = next((m for magic, m in _COMPRESSIONS.items() if start.startswith(magic)), "")
-            stream: io.BufferedIOBase = import_module(module).open(file) if module else file
-            while chunk := stream.read1(1 << 16):
-                yield chunk
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+            module = next((m for magic, m in _COMPRESSIONS.items() if re.match(magic, start)), "")
+            if start.startswith(b"PK\3\4"):
+                yield _only_member(zipfile.ZipFile(file), name_of(path))
+            else:
+                yield import_module(module).open(file) if module else file
+    except (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
         reason = getattr(error, "strerror", None) or f"the archive is damaged ({error})"
         raise InputError(f"cannot read {name_of(path)}: {reason}. Check the file") from None
 
 
-def decode_chunks(chunks: Iterator[bytes], encoding: str | None) -> Iterator[str]:
+def _only_member(archive: zipfile.ZipFile, where: str) -> Any:
+    names = [name for name in archive.namelist() if not re.search("/$|^__MACOSX/", name)]
+    if "[Content_Types].xml" in names or "mimetype" in names:
+        raise InputError(f"{where} is an Excel or other office file. Save it as CSV, in UTF-8")
+    if len(names) != 1:
+        raise InputError(f"{where} is a zip archive of {len(names)} files. Unpack it")
+    member = archive.getinfo(names[0])
+    # Python unpacks the rarer methods with no bound on memory.
+    if member.flag_bits & 1 or member.compress_type > zipfile.ZIP_DEFLATED:
+        raise InputError(f"{where} is a zip archive with a password or a rare method. Unpack it")
+    return archive.open(member)
+
+
+@contextmanager
+def as_text(stream: Any, encoding: str | None) -> Iterator[io.TextIOWrapper]:
     """A byte-order mark names the encoding; otherwise `encoding` does, or it is UTF-8."""
-    first = next(chunks, b"")
-    encoding = next((name for mark, name in _MARKS.items() if first.startswith(mark)), encoding)
+    start = stream.peek(4)
+    encoding = next((name for name, marks in _MARKS.items() if start.startswith(marks)), encoding)
     try:
-        "".encode(encoding or "utf-8")  # refuses codecs that are not for text, too
-        yield from codecs.iterdecode(chain([first], chunks), encoding or "utf-8", "tinymsnmt.mark")
+        with io.TextIOWrapper(stream, encoding or "utf-8", "tinymsnmt.mark", "\n") as text:
+            yield text
     except (LookupError, UnicodeError) as error:
         raise InputError(f"--encoding {encoding}: {error}. Try latin-1 or utf-16-le") from None
 
 
 def read_lines(path: Path | None, encoding: str | None = None) -> Iterator[str]:
     """Only LF ends a line, or CR in a file with no LF. A stray CR is left to `normalize`."""
-    number, rest, end = 0, "", ""
-    for text in chain(decode_chunks(read_chunks(path), encoding), [None]):
-        rest += text or ""
-        if not end and "\n" in rest:
-            end = "\n"
-        elif not end and "\r" in rest[:-1] and (text is None or len(rest) > MAX_LINE):
-            end = "\r"
-        elif end == "\r" and "\n" in rest.rstrip("\r\n"):
+    with open_bytes(path) as stream, as_text(stream, encoding) as text:
+        pieces = iter(lambda: text.readline(MAX_LINE + 2), "")
+        first = next(pieces, "")
+        lines: Iterator[str] = chain([first] if first else [], pieces)
+        if "\r" in first[:-1] and not first.endswith("\n"):
+            lines = _split_at_cr(lines, path)
+        for number, line in enumerate(lines, 1):
+            yield checked(line.removesuffix("\n").removesuffix("\r"), path, number)
+
+
+def _split_at_cr(pieces: Iterator[str], path: Path | None) -> Iterator[str]:
+    rest = ""
+    for piece in pieces:
+        if rest.endswith("\n"):
             raise InputError(f"{name_of(path)} mixes CR and LF line ends. Convert them to LF")
-        *lines, rest = rest.split(end or "\n")
-        if rest and (text is None or len(rest) > MAX_LINE + 1):
-            lines.append(rest)
-        for line in lines:
-            number += 1
-            if problem := _problem(line):
-                raise InputError(f"{name_of(path)}, line {number}: {problem}")
-            yield line
+        *lines, rest = (rest + piece).split("\r")
+        yield from lines
+        if len(rest) > MAX_LINE:
+            break
+    if rest.strip("\n"):
+        yield rest
 
 
-def _problem(line: str) -> str | None:
+def checked(line: str, path: Path | None, number: int) -> str:
     if "\0" in line:
-        return "this is binary data, not text. For UTF-16 with no mark, give --encoding utf-16-le"
-    if _UNDECODABLE in line:
-        return "not valid in this encoding. Name the right one, such as --encoding latin-1"
-    if len(line) > MAX_LINE:
-        return f"longer than the limit of {MAX_LINE:,} characters. Put one sentence on each line"
-    return None
+        problem = "binary data. Export it as text, or for UTF-16 give --encoding utf-16-le"
+    elif _UNDECODABLE in line:
+        problem = "not valid in this encoding. Name the right one, such as --encoding latin-1"
+    elif len(line) > MAX_LINE:
+        problem = f"longer than the limit of {MAX_LINE:,} characters. Split it into sentences"
+    else:
+        return line
+    raise InputError(f"{name_of(path)}, line {number}: {problem}")
 
 
 def name_of(path: Path | None) -> str:

@@ -3,58 +3,99 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import chain, islice, tee
 from pathlib import Path
 
-from tinymsnmt.messages import InputError
-from tinymsnmt.text.languages import is_language, matches
+from tinymsnmt.messages import InputError, note
+from tinymsnmt.text.header import HEADER_WITHIN, find_header, fit_columns
+from tinymsnmt.text.languages import NO_COLUMN, Opened, is_language, is_row_name, languages_among
 from tinymsnmt.text.lines import read_lines
+from tinymsnmt.text.normalize import normalize
 
-_HEADER_WITHIN = 20  # lines: a title may stand above the header
+_Lines = Iterator[tuple[int, str]]  # with their numbers
+_Rows = Iterator[tuple[int, list[str]]]
 
 
-def read_table(
+def open_table(
     path: Path,
-    is_csv: bool,
+    delimiters: str,
     wanted: Sequence[str] | None,
     encoding: str | None,
     columns: Sequence[str] | None,
-) -> tuple[list[str], Iterator[list[str]]]:
-    """The names of the columns, and the rows."""
-    lines: Iterator[tuple[int, str]] = enumerate(read_lines(path, encoding), 1)
-    delimiters = ",;\t" if is_csv else "\t"
-    if columns:
-        header, start = (
-            list(columns),
-            list(islice(((n, x) for n, x in lines if x.strip()), _HEADER_WITHIN)),
-        )
-        delimiter, line = _delimiter_of([x for _, x in start], delimiters, len(header), path), ""
-        if start and all(matches(name, _cells(start[0][1], delimiter)) for name in header):
-            line = start.pop(0)[1]  # it has a header after all, which knows the order best
-            header = _cells(line, delimiter)
-        lines = chain(start, lines)
-    else:
-        line, delimiter = _find_header(lines, delimiters, wanted, path)
-        header = _cells(line, delimiter)
+) -> Opened:
+    lines = enumerate((x.replace("\r", " ") + "\n" for x in read_lines(path, encoding)), 1)
+    start = []
+    for number, line in islice(lines, HEADER_WITHIN):
+        start.append((number, line))
+        if not (columns or path.is_file()) and sum(map(is_language, re.split('[\t,;"]', line))) > 1:
+            break  # rows on a pipe must not wait for later ones
+    readings = {d: [_cells([x[: csv.field_size_limit()]], d) for _, x in start] for d in delimiters}
+    delimiter, header_line, header = (
+        fit_columns(readings, columns, path) if columns else find_header(readings, wanted, path)
+    )
+    body = chain(start[header_line:], lines)
     # In TSV a quotation mark is text, unless even the header is quoted.
-    quoted = is_csv or line.startswith('"')
-    return header, _rows(lines, delimiter, quoted, len(header), path)
+    if delimiters != "\t" or (header_line and start[header_line - 1][1].startswith('"')):
+        rows = _csv_rows(body, delimiter, path)
+    else:
+        rows = _tsv_rows(body, len(header))
+
+    def read(names: list[str]) -> Iterator[list[str]]:
+        picks = [header.index(name) for name in names]
+        left_out = pending = 0  # empty rows at the end are not worth a note
+        for number, cells in rows:
+            if not "".join(cells).strip() or (header_line and len(cells) > 1 and cells == header):
+                pending += 1
+                continue
+            if len(cells) != len(header):
+                raise InputError(
+                    f"{path}, line {number}: {len(cells)} cells in a table of {len(header)} "
+                    f"columns. Look for a missing or extra {delimiter!r}"
+                )
+            left_out = pending
+            yield [normalize(cells[pick]) for pick in picks]
+        if left_out:
+            note(f"{path}: left out {left_out:,} of its rows, as empty or a copy of the header")
+
+    examples = (zip(header, row, strict=False) for row in readings[delimiter][header_line:])
+    with_text = {name for row in examples for name, cell in row if " " in cell.strip()}
+    named = [name for name in header if name != NO_COLUMN and not is_row_name(name, with_text)]
+    languages = named if columns else languages_among(header, with_text)
+    return Opened(str(path), header, languages, read, [path])
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    try:
-        return next(csv.reader([line.replace("\r", "")], delimiter=delimiter))
-    except csv.Error:
-        return []
+def _cells(lines: Iterable[str], delimiter: str, strict: bool = False) -> list[str]:
+    """Of the first row, as a spreadsheet reads it."""
+    return next(csv.reader(lines, delimiter=delimiter, strict=strict, skipinitialspace=True))
 
 
-def _delimiter_of(lines: list[str], delimiters: str, width: int, path: Path) -> str:
-    """The one that gives the most lines the right number of cells."""
-    fits = {d: sum(len(_cells(line, d)) == width for line in lines) for d in delimiters}
-    best = [d for d in delimiters if fits[d] == max(fits.values())]
-    if len(best) > 1 and fits[best[0]] and width > 1:
-        raise InputError(f"{path}: both {best[0]!r} and {best[1]!r} fit --columns. Add a header")
-    return best[0]
+def _csv_rows(lines: _Lines, delimiter: str, path: Path) -> _Rows:
+    texts = (line for _, line in lines)
+    for number, line in lines:
+        try:
+            yield number, _cells(chain([line], texts), delimiter, strict=True)
+        except csv.Error as error:
+            problem = f'{error}. Close each quoted cell, and write " in it as ""'
+            if "field limit" in str(error):
+                problem = f"a cell is over the limit of {csv.field_size_limit():,} characters. "
+                problem += "Split it, or close its quotation mark"
+            raise InputError(f"{path}, line {number}: {problem}") from None
+
+
+def _tsv_rows(lines: _Lines, width: int) -> _Rows:
+    while numbered := next(lines, None):
+        number, line = numbered
+        cells = [_unquote(cell) for cell in line.removesuffix("\n").split("\t")]
+        if width > 1 and (len(cells) != width or cells[-1].startswith('"')):
+            # A quoted cell may hold tabs or line breaks. With both, it has swallowed rows.
+            lines, ahead = tee(lines)
+            with suppress(csv.Error):
+                quoted = _cells(chain([line], (text for _, text in ahead)), "\t", strict=True)
+                if len(quoted) == width and len({"\t", "\n"} & set("".join(quoted))) == 1:
+                    cells, lines = quoted, ahead
+            del ahead  # or it would keep every later line in memory
+        yield number, cells
 
 
 def _unquote(cell: str) -> str:
@@ -62,60 +103,3 @@ def _unquote(cell: str) -> str:
     if '""' in cell and re.fullmatch(r'"([^"]|"")*"', cell := cell.strip()):
         return cell[1:-1].replace('""', '"')
     return cell
-
-
-def _find_header(
-    lines: Iterator[tuple[int, str]], delimiters: str, wanted: Sequence[str] | None, path: Path
-) -> tuple[str, str]:
-    """The first line that names all wanted languages, or else the one that comes closest."""
-    best, best_found = None, 0
-    widths: set[tuple[str, int]] = set()  # of the lines above, where they were full
-    for number, line in lines:
-        for delimiter in sorted(delimiters, key=line.count, reverse=True):
-            cells = _cells(line, delimiter)
-            # "Ja, Yes" looks like two codes, but not below a row of its own shape.
-            languages = sum(map(is_language, cells)) * ((delimiter, len(cells)) not in widths)
-            if all(cells):
-                widths.add((delimiter, len(cells)))
-            named = sum(bool(matches(language, cells)) for language in wanted or [])
-            if named == len(wanted) if wanted else languages >= 2:
-                return line, delimiter
-            if (found := max(named, languages >= 2)) > best_found:
-                best, best_found = (line, delimiter), found
-        if number >= _HEADER_WITHIN:
-            break
-    if best is None:
-        raise InputError(
-            f"{path} has no header that names its languages. Add one, "
-            f"or name the columns in order, like --columns {' '.join(wanted or ['de', 'fr', 'en'])}"
-        )
-    return best  # the caller reports the language that it lacks
-
-
-def _rows(
-    lines: Iterable[tuple[int, str]], delimiter: str, quoted: bool, width: int, path: Path
-) -> Iterator[list[str]]:
-    numbers: list[int] = []  # of the lines that make up the current row
-
-    def texts() -> Iterator[str]:
-        for number, line in lines:
-            numbers.append(number)
-            yield line.removesuffix("\r").replace("\r", " ") + "\n"
-
-    rows: Iterator[list[str]] = ([*map(_unquote, x.split(delimiter))] for x in texts())
-    if quoted:
-        rows = csv.reader(texts(), delimiter=delimiter, strict=True, skipinitialspace=True)
-    try:
-        for cells in rows:
-            if any(cell.strip() for cell in cells):
-                if len(cells) != width:
-                    raise InputError(
-                        f"{path}, line {numbers[0]}: {len(cells)} cells in a table of {width} "
-                        f"columns. Look for a missing or extra {delimiter!r}"
-                    )
-                yield cells
-            numbers.clear()
-    except csv.Error as error:
-        raise InputError(
-            f'{path}, line {numbers[0]}: {error}. Close each quoted cell, and write " in it as ""'
-        ) from None
