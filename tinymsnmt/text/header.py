@@ -29,8 +29,9 @@ def find_header(readings: Readings, wanted: Sequence[str] | None, path: Path) ->
     if not candidates:
         raise InputError(
             f"{path} has no header that names its languages. Put their codes above the sentences, "
-            f"or name the columns in order, like --columns {' '.join(wanted or ['de', 'en'])}, "
-            f"with {NO_COLUMN} for each column to skip"
+            f"with {' or '.join(map(repr, readings))} between them, or name the columns in order, "
+            f"like --columns {' '.join(wanted or ['de', 'en'])}, "
+            f"where {NO_COLUMN} skips a column"
         )
     _, above, _, delimiter = min(candidates)
     if any("".join(row).strip() for row in readings[delimiter][:above]):
