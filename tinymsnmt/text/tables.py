@@ -37,7 +37,7 @@ def open_table(
     body = chain(start[header_line:], lines)
     # In TSV a quotation mark is text, unless even the header is quoted.
     if delimiters != "\t" or (header_line and start[header_line - 1][1].startswith('"')):
-        rows = _csv_rows(body, delimiter, path)
+        rows = _csv_rows(body, header_line, delimiter, path)
     else:
         rows = _tsv_rows(body, len(header))
 
@@ -70,17 +70,19 @@ def _cells(lines: Iterable[str], delimiter: str, strict: bool = False) -> list[s
     return next(csv.reader(lines, delimiter=delimiter, strict=strict, skipinitialspace=True))
 
 
-def _csv_rows(lines: _Lines, delimiter: str, path: Path) -> _Rows:
-    texts = (line for _, line in lines)
-    for number, line in lines:
-        try:
-            yield number, _cells(chain([line], texts), delimiter, strict=True)
-        except csv.Error as error:
-            problem = f'{error}. Close each quoted cell, and write " in it as ""'
-            if "field limit" in str(error):
-                problem = f"a cell is over the limit of {csv.field_size_limit():,} characters. "
-                problem += "Split it, or close its quotation mark"
-            raise InputError(f"{path}, line {number}: {problem}") from None
+def _csv_rows(lines: _Lines, above: int, delimiter: str, path: Path) -> _Rows:
+    texts, number = (line for _, line in lines), above + 1
+    reader = csv.reader(texts, delimiter=delimiter, strict=True, skipinitialspace=True)
+    try:
+        for cells in reader:
+            yield number, cells
+            number = above + reader.line_num + 1
+    except csv.Error as error:
+        problem = f'{error}. Close each quoted cell, and write " in it as ""'
+        if "field limit" in str(error):
+            problem = f"a cell is over the limit of {csv.field_size_limit():,} characters. "
+            problem += "Split it, or close its quotation mark"
+        raise InputError(f"{path}, line {number}: {problem}") from None
 
 
 def _tsv_rows(lines: _Lines, width: int) -> _Rows:
