@@ -305,3 +305,17 @@ def test_rows_are_dicts_keyed_as_asked(tmp_path):
     for missing in (tmp_path / "none.tsv", {"de": tmp_path / "none"}):
         with pytest.raises(InputError, match="none"):
             read_rows(missing, ["de"])
+
+
+def test_an_absent_optional_language_keeps_its_place(read):
+    rows = read("t.tsv", f"de\ten\n{BODY}", ["fr", "de", "en"], optional=["fr", "de"])
+    assert rows == [["", *row] for row in CLEAN]
+
+
+def test_the_header_is_the_line_with_the_most_languages(read):
+    assert read("t.tsv", f"Source:\tde\nde\ten\n{BODY}") == CLEAN
+
+
+def test_a_word_among_words_and_phrases_is_no_header(read, capsys):
+    assert len(read("t.tsv", f"Katze\tcat\n{BODY}", columns=["de", "en"])) == 3
+    assert capsys.readouterr().err == ""

@@ -227,3 +227,19 @@ def test_a_row_on_an_open_pipe_arrives_at_once(tmp_path, name, sent):
         with open(pipe, "wb", buffering=0) as writer:
             writer.write(sent)
             assert first.result(timeout=60) == ["Hund"]
+
+
+def test_extra_text_counts_even_before_blank_lines(read):
+    with pytest.raises(InputError, match=r"b\.de has 5"):
+        read(DE + "Mehr\n\n")
+
+
+def test_the_line_limit_is_exact_with_any_line_end(read):
+    assert len(read("a" * 10**6 + "\r\nb\r\n", "x\ny\n")) == 2
+    with pytest.raises(InputError, match="line 1: longer"):
+        read("a" * (10**6 + 1) + "\n", "x\n")
+
+
+def test_errors_in_markup_count_the_blank_lines_above(read):
+    with pytest.raises(InputError, match="line 4"):
+        read("\n\n<seg>a\n<seg>b</seg>")
