@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
+from tinymsnmt.storage.system import Blueprint
 
 from scripts.memory import peak_mib
 from tinymsnmt import Translator
@@ -27,14 +28,13 @@ from tinymsnmt.backend.cpu import usable_cores
 from tinymsnmt.backend.device import array_library
 from tinymsnmt.models import transformer
 from tinymsnmt.models.decodable import Sources
-from tinymsnmt.storage.folder import load_system
-from tinymsnmt.storage.system import Blueprint
+from tinymsnmt.settings import Settings, make_settings
+from tinymsnmt.system import load_system
 from tinymsnmt.text.corpus import read_corpus
 from tinymsnmt.training.batching import Batches
 from tinymsnmt.training.data import Text, learn_vocabularies
 from tinymsnmt.training.examples import Examples
-from tinymsnmt.training.settings import Settings, make_settings
-from tinymsnmt.training.team import Team, plan
+from tinymsnmt.training.parallel.team import Team, plan
 
 Batch = tuple[Sources, list[list[int]]]
 Work = Callable[[Any], Any]

@@ -17,9 +17,9 @@ import numpy as np
 
 import tinymsnmt
 from scripts import benchmark
-from tinymsnmt.analysis.gradients import cases
 from tinymsnmt.backend.device import array_library
 from tinymsnmt.backend.twins import cuda_twins
+from tinymsnmt.cli.gradcheck import cases
 from tinymsnmt.messages import one_line
 from tinymsnmt.text.corpus import read_corpus
 from tinymsnmt.training.validation import bleu

@@ -1,7 +1,7 @@
-"""Our recurrent model in eager PyTorch: the benchmark's yardstick and the tests' oracle.
+"""Our recurrent models in eager PyTorch: the benchmark's yardstick and the tests' oracle.
 
-It is written as a PyTorch user would write it, with the library's own LSTMs and loss, and it
-shares no computation with the package.
+They are written as a PyTorch user would write them, with the library's own LSTMs and loss, and
+share no computation with the package.
 """
 
 import math
@@ -15,6 +15,7 @@ from torch.nn.utils import rnn
 
 from tinymsnmt.models.decodable import BOS, EOS, Sources
 from tinymsnmt.models.rnn import RNN
+from tinymsnmt.nn.decoder import Luong
 
 Memory = tuple[Tensor, Tensor, Tensor]  # keys, values, mask
 
@@ -28,10 +29,11 @@ def pad(sentences: Sequence[Sequence[int]], device: torch.device) -> tuple[Tenso
 class Source(nn.Module):
     """An encoder and its attention."""
 
-    def __init__(self, V: int, E: int, H: int, A: int) -> None:
+    def __init__(self, V: int, E: int, G: int, H: int, A: int, luong: bool) -> None:
         super().__init__()
-        self.embedding, self.lstm = nn.Embedding(V, E), nn.LSTM(E, H, bidirectional=True)
-        self.key, self.query = nn.Linear(2 * H, A), nn.Linear(H, A, bias=False)
+        self.embedding, self.lstm = nn.Embedding(V, E), nn.LSTM(E, G, bidirectional=True)
+        self.norm = nn.LayerNorm(2 * G) if luong else None
+        self.key, self.query = nn.Linear(2 * G + E * luong, A), nn.Linear(H, A, bias=False)
         self.v = nn.Parameter(torch.zeros(A))
 
     def encode(self, sentences: Sequence[Sequence[int]], drop: nn.Module) -> tuple[Memory, Tensor]:
@@ -39,14 +41,17 @@ class Source(nn.Module):
         packed = rnn.pack_padded_sequence(ids, list(map(len, sentences)), True, False)
         x = drop(self.embedding(packed.data) * self.embedding.embedding_dim**0.5)
         states, (final, _) = self.lstm(packed._replace(data=x))
+        if self.norm:
+            states = states._replace(data=torch.cat([self.norm(states.data), x], 1))
         values, _ = rnn.pad_packed_sequence(states, True)
         mask = real.to(values.dtype).log()
         return (self.key(values), values, mask), torch.cat(final.unbind(), 1)
 
     def attend(self, memory: Memory, s: Tensor) -> Tensor:
+        """(B, T, H) -> (B, T, D)"""
         keys, values, mask = memory
-        scores = torch.tanh(keys + self.query(s).unsqueeze(1)) @ self.v + mask
-        return torch.bmm(scores.softmax(1).unsqueeze(1), values).squeeze(1)
+        scores = torch.tanh(keys.unsqueeze(1) + self.query(s).unsqueeze(2)) @ self.v
+        return torch.bmm((scores + mask.unsqueeze(1)).softmax(2), values)
 
 
 class Model(nn.Module):
@@ -56,12 +61,16 @@ class Model(nn.Module):
         super().__init__()
         weights = {name: torch.tensor(p.value) for name, p in ours.parameters().items()}
         (V, E), (H, A) = weights["embedding.table"].shape, weights["decoder.attentions.0.U"].shape
-        R, C = len(weights["readout.hidden.b"]) // 2, 2 * H * ours.encoder_count
+        R, G = len(weights["readout.hidden.b"]) // 2, len(weights["encoders.0.lstm.leftward.U"])
+        self.luong, n = isinstance(ours.decoder, Luong), ours.encoder_count
         self.sources = nn.ModuleList(
-            Source(len(encoder.embedding.table.value), E, H, A) for encoder in ours.encoders
+            Source(len(encoder.embedding.table.value), E, G, H, A, self.luong)
+            for encoder in ours.encoders
         )
-        self.bridge, self.embedding = nn.Linear(C, H), nn.Embedding(V, E)
-        self.cell = nn.LSTMCell(E + C, H)
+        self.bridge, self.embedding = nn.Linear(2 * G * n, H), nn.Embedding(V, E)
+        C = n * self.sources[0].key.in_features
+        self.cell = nn.LSTM(E, H, batch_first=True) if self.luong else nn.LSTMCell(E + C, H)
+        self.norm = nn.LayerNorm(R) if self.luong else None
         self.hidden, self.output = nn.Linear(E + C + H, 2 * R), nn.Linear(R, V)
         if R == E:
             self.output.weight = self.embedding.weight
@@ -83,6 +92,10 @@ class Model(nn.Module):
     def _counterparts(self, of: Callable[[Tensor], Tensor]) -> Iterator[tuple[str, list[Tensor]]]:
         """Each of our parameters, and the views that make it up when stacked."""
         linears = {"bridge.linear": self.bridge, "readout.hidden": self.hidden}
+        norms = {f"encoders.{k}.norm": source.norm for k, source in enumerate(self.sources)}
+        for name, norm in (norms | {"readout.norm": self.norm}).items() if self.luong else []:
+            yield f"{name}.gain", [of(norm.weight)]
+            yield f"{name}.b", [of(norm.bias)]
         for k, source in enumerate(self.sources):
             yield f"encoders.{k}.embedding.table", [of(source.embedding.weight)]
             for direction, suffix in (("rightward", "l0"), ("leftward", "l0_reverse")):
@@ -95,9 +108,13 @@ class Model(nn.Module):
             linears[f"decoder.attentions.{k}.key"] = source.key
         E = self.embedding.embedding_dim
         yield "embedding.table", [of(self.embedding.weight)]
-        yield "decoder.input.W", [of(self.cell.weight_ih)[:, :E]]
-        yield "decoder.input.b", [of(self.cell.bias_ih)]
-        yield "decoder.U", [of(self.cell.weight_ih)[:, E:].T, of(self.cell.weight_hh).T]
+        W, U, b = (
+            of(getattr(self.cell, name + "_l0" * self.luong))
+            for name in ("weight_ih", "weight_hh", "bias_ih")
+        )
+        yield "decoder.input.W", [W[:, :E]]
+        yield "decoder.input.b", [b]
+        yield "decoder.U", [W[:, E:].T, U.T]
         yield "readout.output.b", [of(self.output.bias)]
         if self.output.weight is not self.embedding.weight:
             yield "readout.output.W", [of(self.output.weight)]
@@ -116,27 +133,36 @@ class Model(nn.Module):
     def _embed(self, ids: Tensor) -> Tensor:
         return self.drop(self.embedding(ids) * self.embedding.embedding_dim**0.5)
 
-    def _step(
-        self, memories: Sequence[Memory], state: tuple[Tensor, Tensor], y: Tensor
+    def _attend(self, memories: Sequence[Memory], s: Tensor) -> Tensor:
+        return torch.cat([m.attend(x, s) for m, x in zip(self.sources, memories, strict=True)], 2)
+
+    def _decode(
+        self, memories: Sequence[Memory], state: tuple[Tensor, Tensor], ys: Tensor
     ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        x = torch.cat(
-            [y, *(m.attend(own, state[0]) for m, own in zip(self.sources, memories, strict=True))],
-            1,
-        )
-        state = self.cell(x, state)
-        return torch.cat([x, state[0]], 1), state
+        """Embeddings (B, T, E) -> features (B, T, .), and the last state."""
+        if self.luong:
+            states, (s, c) = self.cell(ys, tuple(x.unsqueeze(0) for x in state))
+            return torch.cat([ys, self._attend(memories, states), states], 2), (s[0], c[0])
+        steps = []
+        for y in ys.unbind(1):
+            x = torch.cat([y, self._attend(memories, state[0].unsqueeze(1)).squeeze(1)], 1)
+            state = self.cell(x, state)
+            steps.append(torch.cat([x, state[0]], 1))
+        return torch.stack(steps, 1), state
 
     def _logits(self, features: Tensor) -> Tensor:
-        return self.output(self.hidden(self.drop(features)).view(len(features), 2, -1).amax(1))
+        f, E = self.drop(features), self.embedding.embedding_dim
+        x = self.hidden(f).view(len(f), 2, -1).amax(1)
+        if self.norm:
+            contexts = f[:, E : -self.bridge.out_features].unflatten(1, (len(self.sources), -1))
+            x = self.norm(x + functional.pad(contexts[:, :, -E:].sum(1), (0, x.shape[1] - E)))
+        return self.output(x)
 
     def loss(self, sources: Sources, targets: Sequence[Sequence[int]], smoothing: float) -> Tensor:
         """Summed over the target tokens."""
         (memories, state), (ids, real) = self._start(sources), pad(targets, self.bridge.bias.device)
-        steps = []
-        for y in self._embed(functional.pad(ids, (1, -1), value=BOS)).unbind(1):
-            features, state = self._step(memories, state, y)
-            steps.append(features)
-        logits = self._logits(torch.stack(steps, 1)[real])
+        ys = self._embed(functional.pad(ids, (1, -1), value=BOS))
+        logits = self._logits(self._decode(memories, state, ys)[0][real])
         return functional.cross_entropy(
             logits, ids[real], reduction="sum", label_smoothing=smoothing
         )
@@ -154,8 +180,8 @@ class Model(nn.Module):
         best = [(-math.inf, [EOS])] * B
         while scores.isfinite().any():
             length = pieces.shape[1]
-            features, state = self._step(memories, state, self._embed(pieces[:, -1]))
-            logp = self._logits(features).log_softmax(1).view(B, K, -1)
+            features, state = self._decode(memories, state, self._embed(pieces[:, -1:]))
+            logp = self._logits(features[:, 0]).log_softmax(1).view(B, K, -1)
             logp[:, :, : EOS + (length == 1)] = -math.inf
             logp[limit <= length, :, EOS + 1 :] = -math.inf
             scores, index = logp.add_(scores.unsqueeze(2)).flatten(1).topk(K)

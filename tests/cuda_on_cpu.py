@@ -83,7 +83,7 @@ class RawModule:
     def __init__(self, code):
         self._library, self._kernels = compile_on_cpu(code)
         real = np.float32 if "#define REAL float" in code else np.float64
-        self._types = {"real": real, "int": np.int32, "long long": np.int64}
+        self._types = {"real": real, "int": np.int32, "long long": np.int64, "bool": np.bool_}
 
     def get_function(self, name):
         def launch(grid, block, arguments):

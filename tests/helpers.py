@@ -1,20 +1,21 @@
 """Small corpora, models and runs for the tests."""
 
 import json
+import signal
 import subprocess
 import sys
 
 import numpy as np
 
 import tinymsnmt
-from tinymsnmt.models import SIZES
-from tinymsnmt.models.decodable import EOS
+from tinymsnmt.models import EOS, RNN, Transformer, rnn, transformer
 from tinymsnmt.nn.parameters import bind, flatten
-from tinymsnmt.storage.system import Blueprint
 from tinymsnmt.text.grammar import generate
+from tinymsnmt.training.parallel.team import Team
 
 ROWS = generate(440)
 TRAIN, DEV, TEST = ROWS[:400], ROWS[400:420], ROWS[420:]
+ARCHS = ["luong", "bahdanau", "transformer"]
 COMMAND = [sys.executable, "-m", "tinymsnmt"]
 
 
@@ -22,6 +23,20 @@ def quick_train(out, train=TRAIN[:100], dev=DEV[:4], **options):
     defaults = {"source": ["de", "fr"], "target": "en", "preset": "tiny", "threads": 1}
     defaults |= {"device": "cpu"} | ({} if "epochs" in options else {"steps": 4})
     return tinymsnmt.train(train, dev, out=out, **defaults | options)
+
+
+def interrupt_at(monkeypatch, last_step):
+    """Presses Ctrl-C during this step. Returns a list of the steps that are taken."""
+    steps, take = [], Team.step
+
+    def take_and_interrupt(self, sources, targets, step, rate):
+        steps.append(step)
+        if step == last_step:
+            signal.raise_signal(signal.SIGINT)
+        return take(self, sources, targets, step, rate)
+
+    monkeypatch.setattr(Team, "step", take_and_interrupt)
+    return steps
 
 
 def write_corpus(prefix, rows):
@@ -45,10 +60,16 @@ def run(*arguments, **options):
     return subprocess.run(command, capture_output=True, timeout=120, check=False, **options)
 
 
-def random_model(encoders=1, vocab_size=9, seed=0, maxout_size=4, arch="lstm"):
+def new_model(arch, encoders=1, vocab_size=9, maxout_size=4, knows_empty=False, kind=RNN):
+    sizes, rng = rnn.Sizes(4, 5, 3, maxout_size, 3, arch), np.random.default_rng(0)
+    if arch == "transformer":
+        kind, sizes = Transformer, transformer.Sizes(6, 5, 2, 2)
+    return kind([vocab_size] * encoders, vocab_size, sizes, rng, knows_empty)
+
+
+def random_model(encoders=1, vocab_size=9, seed=0, arch="luong", **options):
     """A float64 model with no zero weights, and its flat gradient."""
-    sizes = SIZES[arch](4, 5, 3, maxout_size) if arch == "lstm" else SIZES[arch](6, 5, 2, 2)
-    model = Blueprint([vocab_size] * encoders, vocab_size, sizes).build()
+    model = new_model(arch, encoders, vocab_size, **options)
     values = np.random.default_rng(seed).normal(0, 0.6, len(flatten(model)))
     grads = np.zeros_like(values)
     bind(model, values, grads)
@@ -63,3 +84,7 @@ def random_batch(encoders=1, rows=6, vocab_size=9, seed=0):
         for _ in range(encoders + 1)
     ]
     return sides[:-1], sides[-1]
+
+
+def bleu(translations, rows):
+    return tinymsnmt.score([row["en"] for row in rows], translations)[0].bleu

@@ -12,7 +12,7 @@ from collections import Counter
 import numpy as np
 
 CREATORS = "arange empty empty_like full ones zeros zeros_like"
-FUNCTIONS = "ascontiguousarray concatenate split triu"
+FUNCTIONS = "ascontiguousarray concatenate einsum split stack triu where"
 UFUNCS = "abs add cos divide exp log maximum multiply sin sqrt square subtract tanh"
 METHODS = "argmax argsort astype copy fill max reshape sum swapaxes transpose"
 BINARY = "add sub mul truediv matmul pow"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tinymsnmt.cli.parser import build_parser
-from tinymsnmt.training.settings import NAMES, make_settings
+from tinymsnmt.settings import NAMES, make_settings
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

@@ -1,46 +1,67 @@
 """Multi-source neural machine translation, with every backward pass written by hand.
 
-The public interface is `__all__` here and in `tinymsnmt.nn`. All else is private and may change.
+The public interface is `__all__` here, in `tinymsnmt.nn` and in `tinymsnmt.models`. All else is
+private and may change.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tinymsnmt import models, nn
+from tinymsnmt.decoding.beam import beam_search
+from tinymsnmt.decoding.outputs import Attention, Hypothesis, SourceAttention
+from tinymsnmt.messages import InputError
+from tinymsnmt.multisource.ensemble import Ensemble
+from tinymsnmt.nn.gradcheck import GradientReport, check_gradients
+
 if TYPE_CHECKING:
-    from tinymsnmt.decoding.outputs import Attention, Hypothesis, SourceAttention
     from tinymsnmt.decoding.translator import Translator
-    from tinymsnmt.messages import InputError
-    from tinymsnmt.nn.gradcheck import GradientReport, check_gradients
+    from tinymsnmt.study.compare import compare
+    from tinymsnmt.study.figures import learning_curves
+    from tinymsnmt.study.scores import score
+    from tinymsnmt.text.corpus import read_rows as read_corpus
+    from tinymsnmt.text.subwords import Subwords
     from tinymsnmt.training.run import train
 
 __version__ = "0.1.0"
 __all__ = [
     "Attention",
+    "Ensemble",
     "GradientReport",
     "Hypothesis",
     "InputError",
     "SourceAttention",
+    "Subwords",
     "Translator",
+    "beam_search",
     "check_gradients",
+    "compare",
+    "learning_curves",
+    "models",
+    "nn",
+    "read_corpus",
+    "score",
     "train",
 ]
 
+# These need more than NumPy, so each is imported on first use.
 _HOMES = {
-    "messages": ["InputError"],
-    "nn.gradcheck": ["GradientReport", "check_gradients"],
-    "decoding.outputs": ["Attention", "Hypothesis", "SourceAttention"],
-    "decoding.translator": ["Translator"],
-    "training.run": ["train"],
+    "Subwords": "text.subwords.Subwords",
+    "Translator": "decoding.translator.Translator",
+    "compare": "study.compare.compare",
+    "learning_curves": "study.figures.learning_curves",
+    "read_corpus": "text.corpus.read_rows",
+    "score": "study.scores.score",
+    "train": "training.run.train",
 }
 
 
 def __getattr__(name: str) -> Any:
-    """Imports a name on first use, so that each command loads only what it needs."""
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{home}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module, _, attribute = _HOMES[name].rpartition(".")
+    return getattr(import_module(f"{__name__}.{module}"), attribute)
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *__all__]
+    return [*globals(), *_HOMES]

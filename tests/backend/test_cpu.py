@@ -10,7 +10,7 @@ from tinymsnmt.nn.embedding import add_rows
 
 
 @pytest.mark.parametrize("shape", [(256, 1024), (768, 64), (1000, 120), (7, 13), (521, 67)])
-@pytest.mark.parametrize("make", [tiled, multiplier])
+@pytest.mark.parametrize("make", [tiled, lambda W: multiplier(W, 2)])
 def test_tiled_products_equal_plain_ones(shape, make):
     rng = np.random.default_rng(0)
     for W in (rng.normal(size=shape), rng.normal(size=shape[::-1]).T):

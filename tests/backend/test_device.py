@@ -6,8 +6,8 @@ import pytest
 from tests.helpers import TEST, quick_train, read_log
 from tests.strict_cupy import ndarray
 from tinymsnmt import InputError, Translator, check_gradients
-from tinymsnmt.analysis.gradients import cases
 from tinymsnmt.backend.device import array_library
+from tinymsnmt.cli.gradcheck import cases
 
 
 def test_without_cupy_auto_is_quiet_and_cuda_names_the_extra(monkeypatch, capsys):
@@ -55,10 +55,19 @@ def test_the_double_refuses_what_cupy_refuses(cupy, code):
         exec(code, {"cupy": cupy, "np": np, "x": cupy.ones(2)})
 
 
-@pytest.mark.parametrize("arch", ["lstm", "transformer"])
-@pytest.mark.parametrize("method", ["concat", "multi-encoder"])
-def test_training_on_the_double_equals_numpy(cupy, tmp_path, method, arch):
-    options = {"method": method, "arch": arch, "average_last": 2, "validate_every": 1, "steps": 2}
+@pytest.mark.parametrize(
+    "model",
+    [{}, {"decoder": "bahdanau"}, {"arch": "transformer"}, {"combiner": "hierarchical"}],
+    ids=str,
+)
+def test_training_on_the_double_equals_numpy(cupy, tmp_path, model):
+    options = {
+        "method": "multi-encoder",
+        **model,
+        "average_last": 2,
+        "validate_every": 1,
+        "steps": 2,
+    }
     for device in ("cpu", "cuda"):
         quick_train(tmp_path / device, device=device, **options)
     options["steps"] = 3

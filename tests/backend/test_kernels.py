@@ -12,16 +12,16 @@ from tests import cuda_on_cpu
 from tests.helpers import TEST, quick_train, read_log
 from tests.strict_cupy import counts
 from tinymsnmt import Translator, check_gradients
-from tinymsnmt.analysis.gradients import cases
 from tinymsnmt.backend import cuda
 from tinymsnmt.backend.arrays import to_numpy
+from tinymsnmt.cli.gradcheck import cases
 from tinymsnmt.nn import cross_entropy
 from tinymsnmt.nn.adam import adam_update
-from tinymsnmt.nn.attention import attend
+from tinymsnmt.nn.attention import additive_weights
 from tinymsnmt.nn.embedding import add_rows
 from tinymsnmt.nn.lstm import lstm_cell
-from tinymsnmt.training import team, worker
 from tinymsnmt.training.loop import Trainer
+from tinymsnmt.training.parallel import team, worker
 
 KERNELS = re.findall(r"^KERNEL (\w+)", cuda.source("float32"), re.M)
 SMALL = {"embedding_size": 4, "hidden_size": 4, "attention_size": 4, "maxout_size": 4}
@@ -138,11 +138,9 @@ def run_primitives(xp, dtype):
     results = {}
     outputs, backward = lstm_cell(normal(3, 28) * 3, normal(3, 7))
     results["lstm"] = [*outputs, *backward(normal(3, 7), normal(3, 7))]
-    mask = xp.asarray(np.where(np.arange(6) < [[6], [1], [4]], 0, -np.inf).astype(dtype))
-    memory, dkeys = (normal(3, 6, 5), normal(3, 6, 9), mask, normal(5)), target(3, 6, 5)
-    outputs, backward = attend(normal(3, 1, 5), *memory)
-    results["attend"] = [*outputs, *backward(normal(3, 9), dkeys), dkeys]
-    results["attend"] += attend(normal(3, 2, 5), *memory)[0]
+    mask = xp.asarray(np.arange(6) < [[6], [1], [4]])
+    weights, backward = additive_weights(normal(3, 7, 5), normal(3, 6, 5), normal(5), mask)
+    results["attend"] = [weights, *backward(normal(3, 7, 6))]
     ids = xp.asarray(np.array([4, 0, 4, 10, 4, 0], np.int32))
     loss, backward = cross_entropy(normal(6, 11) * 3 - 100, ids, 0.1)
     results["loss"] = [loss, backward(0.5)]
@@ -179,7 +177,7 @@ def test_planted_faults_in_the_kernels_are_found(kernels, monkeypatch):
     code = cuda.source("float64")
     for right, wrong in [
         ("dc_before[n] = dc * f", "dc_before[n] = dc"),
-        ("da[j] = sum;\n    }\n    __syncthreads();", "da[j] = sum;\n    }"),
+        ("(da[j] - mean);\n    }\n    __syncthreads();", "(da[j] - mean);\n    }"),
         ("smoothing * sum / V", "smoothing * sum"),
         ("if (ids[earlier] == id) return;", ";"),
         ("grads[p] * clip[0]", "grads[p]"),

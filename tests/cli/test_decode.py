@@ -1,13 +1,16 @@
 import json
 import os
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
-from tests.helpers import COMMAND, TEST, run, write_corpus
+from tests.helpers import COMMAND, TEST, contents, run, write_corpus
 from tinymsnmt import Translator
 from tinymsnmt.cli.streaming import chunks
+from tinymsnmt.files import replacing
 from tinymsnmt.text.corpus import Corpus
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
@@ -92,6 +95,9 @@ def test_an_endless_input_is_read_only_a_little_ahead():
     ("flags", "message"),
     [
         ("--beam 0", "--beam must be"),
+        ("--beam 1000000", "at most 1,000"),
+        ("--max-output 0", "--max-output"),
+        ("--bean 3", "Did you mean --beam?"),
         ("--beam 2 --nbest 3", "--beam 3"),
         ("--batch-size 0", "--batch-size"),
         ("--length-penalty nan", "--length-penalty"),
@@ -121,3 +127,48 @@ def test_an_error_late_in_a_file_comes_first_and_harms_no_file(cli, models, corp
         result = cli("translate", models.concat, "--input", corpus, *output)
         assert (result.status, result.lines) == (2, [])
     assert out.read_text() == "earlier work"
+
+
+def test_first_mistakes_get_their_remedy(cli, models, corpus):
+    assert "Put MODEL first" in cli("translate", "--input", corpus, models.de).err
+    assert "echo 'Ein Hund.' | tinymsnmt translate" in cli("translate", models.de, "Ein Hund.").err
+    assert "echo Hund | tinymsnmt translate" in cli("translate", models.de, "Hund").err
+
+
+def test_two_writers_of_one_file_do_not_mix(tmp_path):
+    with replacing(tmp_path / "out") as first, open(first, "w") as file:
+        file.write("a" * 10_000)
+        with replacing(tmp_path / "out") as second:
+            second.write_text("b")
+        assert (tmp_path / "out").read_text() == "b"
+    assert contents(tmp_path) == {"out": b"a" * 10_000}
+
+
+@posix_only
+def test_sigterm_leaves_nothing_behind(models, tmp_path):
+    command = [*COMMAND, "translate", models.de, "--output", tmp_path / "out"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+        while process.poll() is None and not any(tmp_path.glob(".*/out")):
+            time.sleep(0.01)
+        process.terminate()
+        assert process.wait(60) == -signal.SIGTERM
+    assert contents(tmp_path) == {}
+
+
+@posix_only
+def test_a_closed_standard_output_is_an_error(models, corpus):
+    command = ["sh", "-c", '"$@" >&-', "sh", *COMMAND, "translate", models.de, "--input", corpus]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (result.returncode, "standard output is closed" in result.stderr) == (2, True)
+
+
+def test_escape_codes_in_names_stay_text(cli, models, tmp_path):
+    (table := tmp_path / "a.tsv").write_text("fr\tcs\t\x1b[2J\nx\ty\tz\n")
+    for arguments in (["--input", table], ["--input", "\x1b[2J"], ["--\x1b[2J"]):
+        said = cli("translate", models.de, *arguments).err
+        assert ("\\x1b[2J" in said, "\x1b" in said) == (True, False)
+
+
+def test_a_target_too_long_to_rescore_is_named_by_its_row(cli, models, tmp_path):
+    corpus = write_corpus(tmp_path / "a", [*TEST, TEST[0] | {"en": "clock " * 3000}])
+    assert "row 21: its target has over 2,000" in cli("rescore", models.de, "--input", corpus).err

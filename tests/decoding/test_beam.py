@@ -2,21 +2,20 @@ from itertools import product
 
 import pytest
 
-from tests.helpers import random_batch, random_model
+from tests.helpers import ARCHS, random_batch, random_model
 from tinymsnmt.decoding.beam import beam_search
 from tinymsnmt.decoding.forced import force
-from tinymsnmt.models import SIZES
 from tinymsnmt.models.decodable import EOS
 from tinymsnmt.multisource.ensemble import Ensemble
 
 
 def make_model(kind, vocab_size=9):
     if kind == "ensemble":
-        return Ensemble([random_model(1, vocab_size, arch=arch)[0] for arch in SIZES], [1, 2])
+        return Ensemble([random_model(1, vocab_size, arch=arch)[0] for arch in ARCHS[::2]], [1, 2])
     return random_model(2, vocab_size, arch=kind)[0]
 
 
-@pytest.mark.parametrize("kind", [*SIZES, "ensemble"])
+@pytest.mark.parametrize("kind", [*ARCHS, "ensemble"])
 @pytest.mark.parametrize("penalty", [0, 0.6, 1])
 def test_a_wide_beam_equals_exhaustive_search(kind, penalty):
     model, (sources, _), limits = make_model(kind, 6), random_batch(2, 3, 6), [5, 2, 4]
@@ -31,7 +30,7 @@ def test_a_wide_beam_equals_exhaustive_search(kind, penalty):
         assert [score for score, _ in found] == pytest.approx([score for score, _ in expected])
 
 
-@pytest.mark.parametrize("kind", [*SIZES, "ensemble"])
+@pytest.mark.parametrize("kind", [*ARCHS, "ensemble"])
 @pytest.mark.parametrize("beam", [1, 3])
 def test_a_batch_equals_its_sentences_one_at_a_time(kind, beam):
     model, (sources, _), limits = make_model(kind), random_batch(2), [9, 3, 12, 5, 2, 7]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.helpers import DEV, TEST, TRAIN, quick_train
+from tests.helpers import DEV, TEST, TRAIN, quick_train, write_corpus
 from tinymsnmt import InputError, Translator
 from tinymsnmt.decoding import translator as module
 from tinymsnmt.training.validation import bleu
@@ -123,3 +123,55 @@ def test_rescore_owns_up_to_what_it_cannot_score(models, capsys):
     assert "unknown piece" in capsys.readouterr().err
     with pytest.raises(InputError, match="over 2,000 pieces"):
         translator.rescore([{"de": "Uhr", "en": "clock " * 5000}])
+
+
+def test_weights_count_in_proportion(models):
+    de, fr = (np.array(Translator.load(folder).rescore(TEST)) for folder in (models.de, models.fr))
+    ensemble = Translator.load(models.de, models.fr, weights=[1, 3], average="logprobs")
+    np.testing.assert_allclose(ensemble.rescore(TEST), (de + 3 * fr) / 4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("average", ["logits", "probs"])
+def test_fitted_weights_are_the_most_likely_and_are_then_used(models, tmp_path, average):
+    folders = [models.de, models.fr, quick_train(tmp_path, TRAIN, source="de", steps=1)]
+    translator = Translator.load(folders, average=average)
+    de, fr, untrained = weights = translator.fit_weights(iter([*DEV, dict.fromkeys(DEV[0], "")]))
+    assert (sum(weights), untrained) == (pytest.approx(1), pytest.approx(0, abs=0.02))
+
+    def likelihood(*weights):
+        return sum(Translator.load(folders, average=average, weights=weights).rescore(DEV))
+
+    assert sum(translator.rescore(DEV)) == pytest.approx(best := likelihood(*weights))
+    assert max(likelihood(abs(de + x), abs(fr - x), untrained) for x in (-0.05, 0.05)) < best
+    assert Translator.load(models.de).fit_weights(DEV) == [1]
+    with pytest.raises(InputError, match="needs rows"):
+        translator.fit_weights([])
+
+
+def test_a_cut_translation_is_warned_of_and_the_limit_can_be_set(models, capsys):
+    translator = Translator.load(models.de)
+    (whole,) = translator.translate(TEST[:1], beam=1)
+    assert translator.translate(TEST[:1], beam=1, max_output=500) == [whole]
+    assert capsys.readouterr().err == ""
+    assert translator.translate(TEST[:1], beam=1, max_output=2) == [" ".join(whole.split()[:2])]
+    assert "limit of 2 pieces" in capsys.readouterr().err
+
+
+def test_a_source_in_an_unseen_script_is_warned_of(models, capsys):
+    translator = Translator.load(models.de)
+    translator.translate([TEST[0]["de"] + " 🐌 Ω 123"])
+    assert "never saw" not in capsys.readouterr().err
+    translator.translate(["Ο σκύλος τρέχει, Max."])
+    assert "never saw most letters of the de source" in capsys.readouterr().err
+
+
+def test_a_source_that_only_a_subset_model_reads_may_be_absent(models, tmp_path, cli):
+    folders = [models.de, quick_train(tmp_path / "any", TRAIN, source_dropout=0.5)]
+    expected = Translator.load(folders, source=["de"]).translate(TEST[:2])
+    rows = [{"de": row["de"]} for row in TEST[:2]]
+    assert Translator.load(folders).translate(rows) == expected
+    assert (
+        cli("translate", *folders, "--input", write_corpus(tmp_path / "a", rows)).lines == expected
+    )
+    only_english = write_corpus(tmp_path / "b", [{"en": "A dog."}])
+    assert "no de or fr" in cli("rescore", folders[1], "--input", only_english).err

@@ -13,11 +13,12 @@ torch_transformer = pytest.importorskip("scripts.torch_transformer", exc_type=Mo
 
 @pytest.mark.parametrize(
     ("arch", "encoders", "maxout_size"),
-    [("lstm", 1, 4), ("lstm", 2, 3), ("lstm", 3, 4), ("transformer", 1, None)],
+    [(arch, *case) for arch in ("luong", "bahdanau") for case in [(1, 4), (2, 3), (3, 6)]]
+    + [("transformer", 1, None)],
 )
 def test_loss_and_gradients_agree(arch, encoders, maxout_size):
     ours, _ = random_model(encoders, maxout_size=maxout_size, arch=arch)
-    theirs = (torch_model if arch == "lstm" else torch_transformer).Model(ours)
+    theirs = (torch_transformer if arch == "transformer" else torch_model).Model(ours)
     sources, targets = random_batch(encoders)
     loss, backward = ours(sources, targets, Dropout(), 0.1)
     backward()
@@ -31,8 +32,9 @@ def test_loss_and_gradients_agree(arch, encoders, maxout_size):
         assert error <= 1e-8 * np.linalg.norm(expected[name]), name
 
 
-def test_beam_search_agrees():
-    (ours, _), (sources, _) = random_model(2), random_batch(2)
+@pytest.mark.parametrize("arch", ["luong", "bahdanau"])
+def test_beam_search_agrees(arch):
+    (ours, _), (sources, _) = random_model(2, arch=arch), random_batch(2)
     limits = [9, 3, 12, 5, 8, 10]
     best = [found[0][1] for found in beam_search(ours, sources, limits, 3)]
     assert torch_model.Model(ours).beam_search(sources, limits, 3) == best

@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
 
-from tests.helpers import TEST, random_batch, random_model
+from tests.helpers import TEST, TRAIN, bleu, quick_train, random_batch, random_model
+from tinymsnmt import Translator
 from tinymsnmt.decoding.forced import force
 from tinymsnmt.models.decodable import BOS, EOS
 from tinymsnmt.multisource.ensemble import AVERAGES, Ensemble
-from tinymsnmt.storage.folder import load_vocabularies
+from tinymsnmt.system import System
 
 
 def test_concat_equals_joining_the_text_with_a_space(models):
-    vocabularies = load_vocabularies(models.concat)
+    vocabularies = System.open(models.concat)
     (shared,) = vocabularies.sources
     de, fr = TEST[0]["de"], TEST[0]["fr"]
     inputs = vocabularies.encoder_inputs([[shared.encode(de), shared.encode(fr)]])
@@ -17,7 +18,7 @@ def test_concat_equals_joining_the_text_with_a_space(models):
 
 
 def test_each_encoder_has_a_vocabulary_of_its_own(models):
-    de, fr = (subwords.pieces() for subwords in load_vocabularies(models.multi).sources)
+    de, fr = (subwords.pieces() for subwords in System.open(models.multi).sources)
     assert "▁Uhr" in set(de) - set(fr)
     assert "▁montre" in set(fr) - set(de)
 
@@ -47,3 +48,17 @@ def test_a_member_with_an_empty_source_abstains_for_that_row():
     alone = force(members[0], sources[:1], targets)
     same = [np.isclose(a[0], b[0]) for a, b in zip(together, alone, strict=True)]
     assert same == [False, False, True, False, False, False]
+
+
+def test_hierarchical_attention_learns_and_its_sources_compete(tmp_path, models):
+    options = {"steps": 200, "batch_size": 16, "validate_every": 200}
+    translator = Translator.load(quick_train(tmp_path, TRAIN, combiner="hierarchical", **options))
+    assert bleu(translator.translate(TEST), TEST) > 45
+    (found,), (plain,) = (
+        x.attention(TEST[:1]) for x in (translator, Translator.load(models.multi))
+    )
+    de, fr = (source.weights.sum(axis=1) for source in found.sources)
+    np.testing.assert_allclose(de + fr, 1, rtol=1e-5)
+    assert np.ptp(de) > 0.2
+    assert (found.sources_compete, plain.sources_compete) == (True, False)
+    assert ['class="shares"' in each._repr_html_() for each in (found, plain)] == [True, False]

@@ -3,14 +3,12 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tests.helpers import DEV, TEST, TRAIN, quick_train, random_batch, read_log
+from tests.helpers import ARCHS, DEV, TEST, TRAIN, new_model, quick_train, random_batch, read_log
 from tinymsnmt import InputError, Translator
 from tinymsnmt.decoding.forced import force
-from tinymsnmt.models import SIZES
 from tinymsnmt.models.decodable import EOS
 from tinymsnmt.multisource.source_dropout import hide_sources
 from tinymsnmt.nn import Dropout
-from tinymsnmt.storage.system import Blueprint
 from tinymsnmt.training.validation import bleu, is_better
 
 
@@ -23,9 +21,9 @@ def test_each_source_is_hidden_at_the_rate_and_never_all():
     assert all(hide_sources([[], [7]], 0.99, rng) == [[], [7]] for _ in range(50))
 
 
-@pytest.mark.parametrize("arch", SIZES)
+@pytest.mark.parametrize("arch", ARCHS)
 def test_an_empty_source_is_decoded_as_it_was_trained(arch):
-    model = Blueprint([9, 9], 9, SIZES[arch](4, 5, 2, 2), True).build(np.random.default_rng(0))
+    model = new_model(arch, 2, knows_empty=True)
     sources, targets = random_batch(2)
     sources[0][1] = sources[1][4] = [EOS]
     decoded = sum(walk.log_probability for walk in force(model, sources, targets))
@@ -41,13 +39,13 @@ def test_one_model_translates_from_each_source_and_does_not_warn(
 
     def worst(folder):
         capsys.readouterr()
-        alone = [Translator.load(folder, source=[name]).translate(TEST) for name in ("de", "fr")]
+        alone = [Translator.load(folder, source=[name]).rescore(TEST) for name in ("de", "fr")]
         Translator.load(folder).translate([{"de": TEST[0]["de"], "fr": ""}])
-        scores = [bleu(own, [row["en"] for row in TEST], "en") for own in alone]
+        scores = [np.mean(own) for own in alone]
         return min(scores), capsys.readouterr().err.count("--source-dropout")
 
     (ours, quiet), (theirs, warnings) = worst(tmp_path), worst(getattr(models, plain))
-    assert ours > theirs + 10
+    assert ours > theirs + 0.5
     assert (quiet, warnings) == (0, 3)
     german = Translator.load(tmp_path, source=["de"]).translate(TEST)
     assert Translator.load(tmp_path).translate([{"de": row["de"]} for row in TEST]) == german

@@ -126,3 +126,32 @@ def test_typical_mistakes_are_pointed_out(start, capsys):
     assert "overwrites the grad of w" in capsys.readouterr().err
     assert check_gradients(Linear(2, 3, np.random.default_rng(0)), np.ones((1, 2)))
     assert capsys.readouterr().err == ""
+
+
+def test_the_report_lists_what_it_did_not_check():
+    class Forgetful(Layer):
+        def __init__(self):
+            self.weights = [W]
+
+        def __call__(self, x, y):
+            return x * self.weights[0] + y, lambda dz: (dz * self.weights[0], None)
+
+    report = check_gradients(Forgetful(), X, W.copy())
+    assert (list(report.errors), list(report.unchecked)) == (["x"], ["y", "weights.0"])
+    assert re.search(r"y +not checked.*None\nweights.0 +not checked.*Parameter", str(report))
+    assert check_gradients(Noisy(), X).unchecked == {}
+
+
+@pytest.mark.parametrize("size", [0.1, 1, 30])
+def test_a_cast_to_float32_gets_a_hint_and_a_wrong_gradient_does_not(size):
+    def rounding(x):
+        return x.astype(np.float32) * W, lambda dy: dy * W
+
+    assert "float32" in str(check_gradients(rounding, size * X))
+    assert "float32" not in str(check_gradients(lambda x: (x * W, lambda dy: dy), size * X))
+
+
+def test_pytest_shows_the_wrong_line_of_a_failed_report():
+    report = check_gradients(Noisy(gain=2), X)
+    with pytest.raises(AssertionError, match=r"^w .*should be.*WRONG"):
+        assert report.ok, report

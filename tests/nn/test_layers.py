@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from tinymsnmt.nn import Dropout, Packing, cross_entropy
+from tinymsnmt import check_gradients
+from tinymsnmt.backend.arrays import tanh_of_sums
+from tinymsnmt.nn import Adam, AdditiveAttention, Dropout, Layer, Packing, Parameter, cross_entropy
 from tinymsnmt.nn.adam import adam_step, clipping, linear_schedule
 
 
@@ -76,3 +78,53 @@ def test_clipping_and_schedule():
         0.25,
     ]
     assert {linear_schedule(step, 8, 0, 0) for step in range(1, 9)} == {1}
+
+
+@pytest.mark.parametrize("clip_norm", [None, 0.5])
+def test_the_optimiser_updates_any_layer_and_clears_its_gradients(clip_norm):
+    layer, rng = Layer(), np.random.default_rng(0)
+    layer.inner = {"a": Parameter(np.zeros((2, 3)).T), "b": [Parameter(0.0)]}
+    a, b = layer.parameters().values()
+    adam, expected, moments = Adam(layer, 0.1, (0.8, 0.9), clip_norm), np.zeros(7), np.zeros((2, 7))
+    for step in (1, 2, 3):
+        grads = rng.normal(size=7) * step
+        a.grad += grads[:6].reshape(3, 2)
+        b.grad += grads[6]
+        adam.step()
+        clip = clip_norm / np.linalg.norm(grads) if clip_norm else 1
+        adam_step(expected, grads, moments, step, 0.1, (0.8, 0.9), clip)
+    np.testing.assert_allclose([*a.value.ravel(), b.value], expected)
+
+
+@pytest.mark.parametrize("size", [1, 15, 1000])
+def test_the_tanh_of_all_sums_equals_tanh(size):
+    x, y = (np.random.default_rng(n).normal(0, size, (2, n, 5)).astype("f") for n in (3, 4))
+    np.testing.assert_allclose(tanh_of_sums(x, y), np.tanh(x[:, :, None] + y[:, None]), atol=1e-6)
+
+
+def test_attention_in_blocks_equals_one_sentence_at_a_time():
+    rng = np.random.default_rng(0)
+    attention, mask = AdditiveAttention(3, 2, 64, rng), np.arange(40) < [[40], [7], [22]]
+    queries, values, dweights = (rng.normal(size=(3, *x)) for x in [(30, 2), (40, 3), (30, 40)])
+    weights, backward = attention(queries, values, mask)
+    assert not weights[1, :, 7:].any()
+    for b, together in enumerate(zip(weights, *backward(dweights), strict=True)):
+        weights, backward = attention(queries[[b]], values[[b]], mask[[b]])
+        for x, alone in zip(together, [weights, *backward(dweights[[b]])], strict=True):
+            np.testing.assert_allclose(x, alone[0], atol=1e-12)
+
+
+def test_attention_can_be_read_one_step_at_a_time():
+    def two_reads(attention, h, s):
+        read, backward_attention = attention(h, Packing([3, 2]))
+        (first, backward_first), (second, backward_second) = read(s), read(s[:1] * 2)
+
+        def backward(dfirst, dsecond):
+            ds = np.pad(2 * backward_second(dsecond), [(0, 1), (0, 0)]) + backward_first(dfirst)
+            return backward_attention(), ds
+
+        return (first, second), backward
+
+    rng = np.random.default_rng(0)
+    h, s = rng.normal(size=(5, 4)), rng.normal(size=(2, 2))
+    assert check_gradients(two_reads, AdditiveAttention(4, 2, 3, rng), h, s).ok

@@ -8,18 +8,20 @@ from statistics import correlation, mean, stdev
 import pytest
 import sacrebleu
 
-from tests.helpers import COMMAND, DEV, TEST, TRAIN, quick_train, write_corpus
+import tinymsnmt
+from tests.helpers import COMMAND, DEV, TEST, TRAIN, interrupt_at, quick_train, write_corpus
 from tests.training.test_cluster import mpiexec, needs_mpi
-from tinymsnmt import InputError
-from tinymsnmt.analysis.scores import Scorer
+from tinymsnmt import InputError, Translator
 from tinymsnmt.cli.main import main
-from tinymsnmt.study.earlier import part_done
+from tinymsnmt.settings import make_settings
 from tinymsnmt.study.jobs import Job, deal
 from tinymsnmt.study.plan import Run, make_plan
 from tinymsnmt.study.report import markdown
 from tinymsnmt.study.results import Outcome, summarize
-from tinymsnmt.training.data import Text
-from tinymsnmt.training.settings import make_settings
+from tinymsnmt.study.schedule import part_done
+from tinymsnmt.study.scores import Scorer, p_value
+from tinymsnmt.training.data import read_data
+from tinymsnmt.training.validation import DevSet
 
 THREE = {"source": ["de", "fr", "cs"], "target": "en"}
 
@@ -62,7 +64,7 @@ def weights(out):
 
 def test_the_table_has_what_the_models_write(study, command, cli):
     results = json.loads((study / "results.json").read_text())
-    de, fr, concat, multi, ensemble = results["systems"]
+    de, fr, concat, multi, ensemble, fitted = results["systems"]
     assert results["test_rows"] == len(TEST)
     members = [study / "models" / name for name in ("de.seed1", "fr.seed1")]
     lines = cli("translate", *members, "--input", command[command.index("--test") + 1]).lines[:-1]
@@ -75,6 +77,16 @@ def test_the_table_has_what_the_models_write(study, command, cli):
     assert (study / "curves.png").exists() == bool(find_spec("matplotlib"))
     assert [path.name for path in study.glob(".*")] == [".tinymsnmt-study"]
     assert concat["settings"]["steps"] == 60
+    assert fitted["runs"][0]["weights"] == pytest.approx(
+        Translator.load(members).fit_weights(DEV[:4])
+    )
+    written = [
+        study / f"translations/{name}.en"
+        for name in (f"{concat['baseline']}.seed1", "de+fr.concat.seed1")
+    ]
+    scored = cli("score", "--json", "--ref", study / "translations/reference.en", *written)
+    again = json.loads("".join(scored.lines))[1]
+    assert (again["bleu"], again["p_value"]) == (concat["bleu"], concat["p_value"])
 
 
 def test_its_models_are_those_of_train(study, tmp_path):
@@ -85,6 +97,7 @@ def test_its_models_are_those_of_train(study, tmp_path):
 
 def test_a_second_call_trains_nothing_even_without_checkpoints(study, command, cli):
     (study / "models/de.seed1/checkpoint.safetensors").unlink()
+    (study / "models/fr.seed1/log.jsonl").unlink()
     before = (study / "results.md").read_text()
     again = cli(*command, "--out", study)
     assert (again.status, again.err.count("finished"), "training" in again.err) == (0, 4, False)
@@ -103,6 +116,8 @@ def test_a_second_call_trains_nothing_even_without_checkpoints(study, command, c
         ("--seeds 1 2 --seed 3", "not both"),
         ("--source-dropout 2", "--source-dropout"),
         ("--test nowhere", "nowhere"),
+        ("--baseline cs", "de+fr.concat"),
+        ("--source " + " ".join(f"x{k}" for k in range(60)), "at most 16"),
     ],
 )
 def test_mistakes_stop_it_before_any_training(study, command, cli, flags, message):
@@ -174,7 +189,7 @@ def test_ranks_share_the_runs_and_get_the_same_models(study, command, tmp_path):
 
 def test_the_default_plan_is_each_source_each_pair_and_all():
     plan = make_plan(THREE | {"seeds": [1, 2, 1], "source_dropout": 0.25})
-    assert (len(plan.variants), len(plan.runs)) == (3 + 4 * 3, 2 * (3 + 4 * 2))
+    assert (len(plan.variants), len(plan.runs)) == (3 + 4 * 4, 2 * (3 + 4 * 2))
     for run, settings in plan.runs.items():
         assert settings.source_dropout == 0.25 * (len(settings.source) > 1)
         assert (tuple(settings.source), settings.seed) == (run.variant.sources, run.seed)
@@ -187,12 +202,69 @@ def test_the_default_plan_is_each_source_each_pair_and_all():
         make_plan(THREE | {"methods": ["vote"]})
 
 
-def test_a_run_that_lost_patience_is_finished(tmp_path):
+def done(folder, **options):
+    settings = make_settings(options | {"source": ["de", "fr"], "target": "en", "preset": "tiny"})
+    return part_done(folder, settings, read_data({"train": TRAIN[:100], "dev": DEV[:4]}, settings))
+
+
+def test_a_run_that_lost_patience_is_finished_even_without_its_checkpoint(tmp_path):
     options = {"steps": 50, "validate_every": 1, "learning_rate": 1e-12, "patience": 2}
     quick_train(tmp_path, **options)
-    options |= {"source": ["de", "fr"], "target": "en", "preset": "tiny"}
-    assert part_done(tmp_path, make_settings(options), {}, None) == 1
-    assert part_done(tmp_path, make_settings(options | {"patience": 9}), {}, None) < 0.5
+    assert done(tmp_path, **options) == 1
+    assert done(tmp_path, **options | {"patience": 9}) == 3 / 50
+    (tmp_path / "checkpoint.safetensors").unlink()
+    assert done(tmp_path, **options) == 1
+
+
+def test_a_stopped_run_whose_sources_alone_still_improve_is_not_finished(tmp_path, monkeypatch):
+    def scores(step):
+        plain = {"dev_bleu": -step, "dev_loss": 1, "dev_accuracy": 0}
+        return plain | {"by_language": {"de": plain | {"dev_bleu": 5 * step}}}
+
+    options = {"steps": 50, "validate_every": 1, "source_dropout": 0.5, "patience": 2}
+    steps = interrupt_at(monkeypatch, 4)
+    monkeypatch.setattr(DevSet, "scores", lambda _: scores(steps[-1]))
+    with pytest.raises(KeyboardInterrupt):
+        quick_train(tmp_path, **options)
+    assert done(tmp_path, **options) == 4 / 50
+
+
+def test_from_python_it_is_data_and_shows_the_rows_that_each_system_had(tmp_path):
+    rows = [*TRAIN[:90], *(row | {"fr": ""} for row in TRAIN[90:100])]
+    options = {"source": ["de", "fr"], "target": "en", "preset": "tiny", "steps": 30, "threads": 2}
+    options |= {"methods": ["ensemble"], "combiner": "hierarchical", "out": tmp_path}
+    study = tinymsnmt.compare(rows, DEV[:4], TEST, baseline="de+fr.ensemble", **options)
+    assert [(line["name"], line["training_rows"]) for line in study] == [
+        *[("de", [100]), ("fr", [90]), ("de+fr.ensemble", [100, 90]), ("de+fr.hierarchical", [90])]
+    ]
+    assert str(study) in markdown(study.results)
+    assert "100 / 90" in str(study) and "not all train on the same rows" in markdown(study.results)
+    assert study._repr_html_().count("<tr>") == 5
+    assert study[0]["gain"] == study[0]["bleu"] - study[2]["bleu"]
+    assert study[0]["p_value"] == study.p_value("de", "de+fr.ensemble")
+    before = weights(tmp_path)
+    tinymsnmt.compare(rows, DEV[:4], TEST, overwrite=True, dropout=0, **options)
+    assert not weights(tmp_path).items() & before.items()
+
+
+def test_a_study_goes_on_with_the_decoder_that_it_began_with(tmp_path):
+    options = {
+        "source": ["de", "fr"],
+        "target": "en",
+        "preset": "tiny",
+        "steps": 2,
+        "out": tmp_path,
+    }
+    tinymsnmt.compare(
+        TRAIN[:50], DEV[:2], TEST[:2], methods=["ensemble"], decoder="bahdanau", **options
+    )
+    for path in tmp_path.glob("models/*/config.json"):  # as format 1 had it
+        config = json.loads(path.read_text())
+        for key in ("decoder", "combiner", "encoder_size", "rows", "parameters", "network", "init"):
+            del config[key]
+        path.write_text(json.dumps(config | {"format_version": 1}))
+    study = tinymsnmt.compare(TRAIN[:50], DEV[:2], TEST[:2], methods=["concat"], **options)
+    assert {(x["settings"]["decoder"], *x["training_rows"]) for x in study} == {("bahdanau", 50)}
 
 
 def test_long_jobs_are_dealt_first_and_evenly():
@@ -204,19 +276,18 @@ def test_spread_p_and_correlation_over_seeds(models):
     plan = make_plan(THREE | {"seeds": [1, 2], "methods": ["concat"]})
     references = [row["en"] for row in TEST]
     runs = [Run(variant, seed) for variant in plan.variants for seed in plan.seeds]
-    lines = {run: references[: k + 2] + ["wrong"] * (18 - k) for k, run in enumerate(runs)}
-    dev = Text(
-        "", ([r["de"], r["fr"], r["de"][::2], r["en"]] for r in DEV), [*THREE["source"], "en"]
-    )
-    results = summarize(plan, {run: Outcome(lines[run], [models.de]) for run in runs}, TEST, dev)
+    scorer, outcomes = Scorer([references], "13a"), {variant: [] for variant in plan.variants}
+    for k, run in enumerate(runs):
+        lines = references[: k + 2] + ["wrong"] * (18 - k)
+        outcomes[run.variant].append(Outcome(*scorer.score(lines), [models.de]))
+    rows = [row | {"cs": row["de"][::2]} for row in DEV]
+    results = summarize(plan, outcomes, read_data({"train": rows, "dev": rows}, plan.settings))
 
-    scorer, de_fr = Scorer([references], "13a"), results["systems"][3]
-    scores = [scorer.score(lines[run]).bleu for run in runs]
+    de_fr, flat = results["systems"][3], [each for own in outcomes.values() for each in own]
+    scores, counts = [each.score.bleu for each in flat], [each.counts for each in flat]
     assert de_fr["bleu_spread"] == stdev(scores[6:8])
     assert (de_fr["baseline"], de_fr["gain"]) == ("fr", mean(scores[6:8]) - mean(scores[2:4]))
-    assert de_fr["p_value"] == max(
-        scorer.p_value(lines[runs[k]], lines[runs[k + 4]]) for k in (2, 3)
-    )
+    assert de_fr["p_value"] == p_value(counts[2:4], counts[6:8])
     alike = [results["similarity"][a][b] for a, b in (("de", "fr"), ("de", "cs"), ("fr", "cs"))]
     gains = [system["gain"] for system in results["systems"][3:6]]
     assert results["correlations"]["concat"]["source_similarity"] == correlation(alike, gains)

@@ -1,4 +1,5 @@
 import re
+import shlex
 
 from tinymsnmt.study import demo
 from tinymsnmt.text.grammar import generate
@@ -14,7 +15,9 @@ def test_two_sources_beat_either_alone(cli, tmp_path, monkeypatch):
     assert len(scores) == 5
     assert min(scores[2:]) > max(scores[:2])
     assert "generated" in report
-    assert len(cli("translate", tmp_path / "concat", "--input", tmp_path / "test").lines) == 50
+    suggested = shlex.split(result.lines[-1])
+    assert len(cli(*suggested[suggested.index("translate") :]).lines) == 50
+    assert len(result.err.splitlines()) == 1
     assert "not an empty folder" in cli("demo", "--out", tmp_path).err
 
 

@@ -11,9 +11,9 @@ from mpi4py import MPI
 
 from tests import strict_cupy
 from tinymsnmt.cli.main import main
-from tinymsnmt.training.team import Team
+from tinymsnmt.training.parallel.team import Team
 
-mode, world, backpropagate = sys.argv.pop(1), MPI.COMM_WORLD, Team.backpropagate
+mode, world, take_step = sys.argv.pop(1), MPI.COMM_WORLD, Team._step
 
 
 def fail_at_step_9(self, sources, targets, step, *rest, **options):
@@ -21,7 +21,7 @@ def fail_at_step_9(self, sources, targets, step, *rest, **options):
         if mode.startswith("raise"):
             raise RuntimeError("a planted fault")
         os.kill(os.getpid(), signal.SIGKILL if mode.startswith("kill") else signal.SIGTERM)
-    return backpropagate(self, sources, targets, step, *rest, **options)
+    return take_step(self, sources, targets, step, *rest, **options)
 
 
 class NcclCommunicator:
@@ -33,19 +33,21 @@ class NcclCommunicator:
         world.Allreduce(MPI.IN_PLACE, np.asarray((ctypes.c_float * count).from_address(send)))
 
 
-if mode in ("nccl", "no-nccl"):
+if mode in ("nccl", "no-nccl", "slurm", "one-gpu"):
     cupy = sys.modules["cupy"] = strict_cupy.module()
     cupy.cuda = SimpleNamespace(
-        runtime=SimpleNamespace(getDeviceCount=lambda: 2),
-        Device=lambda index: SimpleNamespace(use=lambda: print(f"GPU {index}")),
+        runtime=SimpleNamespace(getDeviceCount=lambda: 2 if "nccl" in mode else 1),
+        Device=lambda index=None: SimpleNamespace(
+            use=lambda: print(f"GPU {index}"), pci_bus_id=str(world.rank * (mode != "one-gpu"))
+        ),
         get_current_stream=lambda: SimpleNamespace(ptr=0),
     )
     sys.modules["cupy.cuda.nccl"] = SimpleNamespace(
-        available=mode == "nccl",
+        available=mode != "no-nccl",
         get_unique_id=lambda: f"of rank {world.rank}",
         NcclCommunicator=NcclCommunicator,
         NCCL_FLOAT32="float32",
         NCCL_SUM="sum",
     )
-Team.backpropagate = fail_at_step_9
+Team._step = fail_at_step_9
 sys.exit(main())

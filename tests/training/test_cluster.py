@@ -51,14 +51,14 @@ def undisturbed(command, tmp_path_factory):
 
 
 @needs_mpi
-@pytest.mark.parametrize("mode", [None, "nccl", "no-nccl"])
+@pytest.mark.parametrize("mode", [None, "nccl", "no-nccl", "slurm", "one-gpu"])
 def test_two_ranks_follow_one_process(command, one_process, tmp_path, mode):
     device = "cuda" if mode else "cpu"
     result = mpiexec(mode, *command, "--out", tmp_path, "--dropout", 0, "--device", device)
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("kept step") == 1
-    assert result.stdout == ("GPU 1\n" if mode else "")
-    assert ("through the host" in result.stderr) == (mode == "no-nccl")
+    assert result.stdout == (f"GPU {int('nccl' in mode)}\n" if mode else "")
+    assert ("through the host" in result.stderr) == (mode in ("no-nccl", "one-gpu"))
     assert len(one_process) == 30
     for ours, expected in zip(read_log(tmp_path), one_process, strict=True):
         assert ours["loss"] == pytest.approx(expected["loss"], abs=1e-3)

@@ -7,15 +7,16 @@ import subprocess
 import sys
 import time
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.helpers import COMMAND, DEV, TEST, TRAIN, contents, quick_train, read_log
+from tests.helpers import COMMAND, DEV, TEST, TRAIN, contents, interrupt_at, quick_train, read_log
 from tinymsnmt import InputError, Translator
-from tinymsnmt.storage.folder import save_arrays
+from tinymsnmt.system import save_arrays
 from tinymsnmt.training import run_folder
-from tinymsnmt.training.team import Team
+from tinymsnmt.training.loop import Trainer
 
 RUN = {"steps": 12, "validate_every": 5, "save_every": 3, "log_every": 2, "average_last": 2}
 
@@ -32,15 +33,7 @@ def undisturbed(tmp_path_factory):
 
 @pytest.mark.parametrize("last_step", [1, 5, 7])
 def test_ctrl_c_saves_and_resume_is_exact(tmp_path, monkeypatch, capsys, undisturbed, last_step):
-    steps, update = [], Team.update
-
-    def update_then_interrupt(self, step, *arguments):
-        update(self, step, *arguments)
-        steps.append(step)
-        if step == last_step:
-            signal.raise_signal(signal.SIGINT)
-
-    monkeypatch.setattr(Team, "update", update_then_interrupt)
+    steps = interrupt_at(monkeypatch, last_step)
     with pytest.raises(KeyboardInterrupt):
         quick_train(tmp_path, **RUN)
     assert f"saved at step {last_step}. To go on" in capsys.readouterr().err
@@ -126,11 +119,11 @@ def test_resume_names_what_differs(tmp_path, change, message):
 
 
 @pytest.mark.parametrize("name", ["config.json", "model.safetensors", "log.jsonl", "target.model"])
-@pytest.mark.parametrize("resume", [False, True])
-def test_other_files_are_never_overwritten(tmp_path, name, resume):
+@pytest.mark.parametrize("flag", ["resume", "overwrite", None])
+def test_other_files_are_never_overwritten(tmp_path, name, flag):
     (tmp_path / name).write_text("{}")
     with pytest.raises(InputError, match="Change --out"):
-        quick_train(tmp_path, resume=resume)
+        quick_train(tmp_path, **({flag: True} if flag else {}))
     assert contents(tmp_path) == {name: b"{}"}
 
 
@@ -153,3 +146,85 @@ def test_weights_that_are_not_finite_are_never_saved(tmp_path):
     with pytest.raises(InputError, match="not finite"):
         save_arrays(tmp_path / "w", {"w": np.array([1, np.nan])})
     assert not contents(tmp_path)
+
+
+def test_weights_are_tried_before_they_are_saved(tmp_path):
+    with pytest.raises(InputError, match="diverged"):
+        quick_train(tmp_path, learning_rate=1e3, save_every=1, steps=20)
+    assert not list(tmp_path.glob("*.safetensors"))
+
+
+def test_the_last_sound_save_stands(tmp_path, monkeypatch):
+    monkeypatch.setattr(Trainer, "_rate", lambda _, step: 1e-3 if step < 3 else 1e3)
+    with pytest.raises(InputError, match="diverged at step 3"):
+        quick_train(tmp_path, save_every=1, steps=20)
+    assert min(Translator.load(tmp_path).rescore(TEST)) > -200
+
+
+def test_the_patience_used_is_remembered(tmp_path, monkeypatch):
+    options = {"steps": 50, "validate_every": 1, "learning_rate": 1e-12, "patience": 4}
+    steps = interrupt_at(monkeypatch, 3)
+    with pytest.raises(KeyboardInterrupt):
+        quick_train(tmp_path, **options)
+    quick_train(tmp_path, resume=True, **options)
+    assert steps == [1, 2, 3, 4, 5]
+
+
+def test_a_deleted_model_comes_back_and_a_damaged_one_is_named(tmp_path):
+    model = quick_train(tmp_path) / "model.safetensors"
+    before = model.read_bytes()
+    model.write_bytes(before[:-400] + bytes(400))
+    with pytest.raises(InputError, match=r"model\.safetensors is damaged"):
+        quick_train(tmp_path, resume=True)
+    model.unlink()
+    quick_train(tmp_path, resume=True)
+    assert model.read_bytes() == before
+
+
+def test_saved_settings_apply_before_the_given_ones_are_judged(tmp_path):
+    quick_train(tmp_path, arch="transformer", layers=1, steps=1)
+    assert read_log(quick_train(tmp_path, layers=1, steps=2, resume=True))[-1]["step"] == 2
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs flock")
+@pytest.mark.parametrize("code", ["ENOSYS", "ENOLCK"])
+def test_a_file_system_with_no_locks_gets_a_note(train_command, code):
+    program = f"""if True:
+        import errno, fcntl, sys
+        def flock(*_): raise OSError(errno.{code}, "no locks")
+        fcntl.flock = flock
+        from tinymsnmt.cli.main import main
+        sys.exit(main())"""
+    command = [sys.executable, "-c", program, *map(str, train_command), "--steps", "1"]
+    assert (
+        "has no locks" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    )
+
+
+def test_overwrite_replaces_the_model_at_its_first_save_and_touches_nothing_else(tmp_path):
+    folder = quick_train(tmp_path / "a", method="multi-encoder")
+    (folder / "notes.txt").write_text("mine")
+    before = contents(folder)
+    for mistake in ({"learning_rate": 1e6}, {"vocab_size": 5}, {"resume": True}):
+        with pytest.raises(InputError):
+            quick_train(folder, overwrite=True, **mistake)
+        assert contents(folder) == before
+    options = {"source": "fr", **RUN}
+    fresh = quick_train(tmp_path / "b", overwrite=True, **options)
+    assert outcome(quick_train(folder, overwrite=True, **options)) == outcome(fresh)
+    assert contents(folder).keys() == contents(fresh).keys() | {"notes.txt"}
+
+
+def test_an_overwrite_that_is_killed_halfway_is_finished_by_the_next_run(tmp_path, monkeypatch):
+    quick_train(tmp_path)
+    move = Path.replace
+
+    def fail_at_the_config(path, to):
+        if to == tmp_path / "config.json":
+            raise OSError("a planted fault")
+        return move(path, to)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="planted"):
+        patch.setattr(Path, "replace", fail_at_the_config)
+        quick_train(tmp_path, source="fr", overwrite=True)
+    assert Translator.load(quick_train(tmp_path, source="fr", resume=True)).source == ["fr"]

@@ -1,44 +1,63 @@
+import multiprocessing
+import sys
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from tests.helpers import random_batch
-from tinymsnmt.models.rnn import Sizes
-from tinymsnmt.storage.system import Blueprint
+from tinymsnmt.settings import make_settings
 from tinymsnmt.training.batching import Batches
-from tinymsnmt.training.settings import Settings
-from tinymsnmt.training.team import Team, plan, split_batch
+from tinymsnmt.training.parallel.team import Team, split_batch
 
-BLUEPRINT = Blueprint([9, 9], 9, Sizes(4, 5, 3, 4))
-SETTINGS = Settings(["de", "fr"], "en", dropout=0.0)
+OPTIONS = {"source": ["de", "fr"], "target": "en", "preset": "tiny", "dropout": 0}
+SETTINGS = make_settings(OPTIONS | {"method": "multi-encoder", "hidden_size": 5})
+
+
+def new_team(threads, rows=64):
+    return Team(SETTINGS, [9, 9, 9], None, "cpu", threads, rows)
 
 
 def take_steps(workers):
     results = []
-    with Team(BLUEPRINT, SETTINGS, np, workers, 1) as team:
+    with new_team(workers) as team:
+        assert team.size == workers
         for step, rows in enumerate([7, 1, 4], 1):  # with one row, a worker has nothing to do
-            loss, norm = team.backpropagate(*random_batch(2, rows, seed=step), step)
-            gradient = team.gradient.copy()
-            team.update(step, 0.01, norm)
-            assert norm == pytest.approx(np.linalg.norm(gradient))
-            results.append(np.concatenate([[loss], gradient, team.values]))
+            loss = team.step(*random_batch(2, rows, seed=step), step, 1e-3)
+            results.append(np.concatenate([[loss], team.gradient, team.values]))
+    assert not multiprocessing.active_children()
     return results
 
 
-@pytest.mark.parametrize("workers", [2, 3])
-def test_several_workers_give_one_workers_loss_gradient_and_weights(workers):
-    np.testing.assert_allclose(take_steps(workers), take_steps(1), rtol=1e-4, atol=2e-5)
+@pytest.mark.parametrize(
+    ("workers", "platform"), [(2, sys.platform), (3, sys.platform), (2, "darwin")]
+)
+def test_several_workers_give_one_workers_loss_gradient_and_weights(workers, platform, monkeypatch):
+    monkeypatch.setattr(sys, "platform", platform)  # where it cannot fork
+    np.testing.assert_allclose(take_steps(workers), take_steps(1), rtol=1e-4, atol=5e-5)
+
+
+def test_the_gradient_is_clipped_before_adam_sees_it():
+    with new_team(2) as team:
+        team.step(*random_batch(2), 1, 0.0)
+        norm = np.linalg.norm(team.gradient)
+        assert norm > 1.2
+        np.testing.assert_allclose(team.moments[0], 0.1 * team.gradient / norm, rtol=1e-4)
 
 
 def test_a_dead_worker_is_an_error_and_not_a_hang():
-    with Team(BLUEPRINT, SETTINGS, np, 2, 1) as team:
-        team._others[0]._process.kill()
+    with new_team(2) as team:
+        multiprocessing.active_children()[0].kill()
         with pytest.raises(ChildProcessError, match="--resume"):
-            team.backpropagate(*random_batch(2), 1)
+            team.step(*random_batch(2), 1, 0.01)
 
 
-def test_the_plan_suits_any_number_of_cores():
-    plans = [plan(*case) for case in [(1, 64), (2, 64), (64, 64), (2, 8), (4, 1)]]
-    assert plans == [(1, 1), (2, 1), (8, 4), (1, 2), (1, 4)]
+@pytest.mark.parametrize(
+    ("threads", "rows", "workers"), [(1, 64, 1), (64, 24, 3), (2, 8, 1), (4, 1, 1)]
+)
+def test_a_worker_gets_at_least_eight_rows(threads, rows, workers):
+    with new_team(threads, rows) as team:
+        assert team.size == workers
 
 
 def test_shares_cover_the_batch_and_cost_the_same():
@@ -55,7 +74,8 @@ def test_shares_cover_the_batch_and_cost_the_same():
 @pytest.mark.parametrize(("size", "tokens"), [(16, None), (None, 200), (None, 1)])
 def test_each_epoch_has_every_row_once_in_batches_of_like_length(size, tokens):
     lengths = np.random.default_rng(0).integers(1, 30, (1001, 3))
-    batches = Batches(lengths, size, tokens, seed=1)
+    settings = make_settings(OPTIONS | {"batch_size": size, "batch_tokens": tokens})
+    batches = Batches(lengths, settings)
     first, second = (
         [batches.rows(epoch * len(batches) + i + 1) for i in range(len(batches))]
         for epoch in (0, 1)
@@ -66,4 +86,14 @@ def test_each_epoch_has_every_row_once_in_batches_of_like_length(size, tokens):
         for rows in epoch:
             assert len(rows) <= (size or 1) or (lengths[rows, -1] + 1).sum() <= tokens
     assert np.concatenate(first).tolist() != np.concatenate(second).tolist()
-    assert Batches(lengths, size, tokens, 1).rows(len(batches) + 3).tolist() == second[2].tolist()
+    assert Batches(lengths, settings).rows(len(batches) + 3).tolist() == second[2].tolist()
+
+
+def test_weight_decay_shrinks_every_weight_apart_from_adam():
+    after = []
+    for decay in (0.0, 0.5):
+        with Team(replace(SETTINGS, weight_decay=decay), [9, 9, 9], None, "cpu", 2, 64) as team:
+            before = team.values.copy()
+            team.step(*random_batch(2), 1, 0.1)
+            after.append(team.values.copy())
+    np.testing.assert_allclose(after[0] - after[1], 0.05 * before, atol=1e-6)

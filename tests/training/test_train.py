@@ -5,13 +5,13 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from tests.helpers import COMMAND, DEV, TRAIN, quick_train, read_log
+from tests.helpers import COMMAND, DEV, TRAIN, contents, quick_train, read_log
 from tinymsnmt import InputError, Translator
 from tinymsnmt.nn.adam import inverse_sqrt_schedule
 from tinymsnmt.nn.parameters import flatten
-from tinymsnmt.storage.folder import load_arrays, load_system, load_vocabularies
+from tinymsnmt.settings import make_settings
+from tinymsnmt.system import System, load_arrays
 from tinymsnmt.training import data
-from tinymsnmt.training.settings import make_settings
 from tinymsnmt.training.validation import DevSet, bleu
 
 
@@ -29,7 +29,7 @@ def script_dev_scores(monkeypatch, scores):
 
 def test_the_log_counts_real_tokens(tmp_path):
     folder = quick_train(tmp_path, epochs=2, batch_size=20, log_every=2)
-    log, target = read_log(folder), load_vocabularies(folder).target
+    log, target = read_log(folder), System.open(folder).target
     assert [entry["step"] for entry in log] == [2, 4, 5, 6, 8, 10]
     assert [entry["step"] for entry in log if "dev_bleu" in entry] == [5, 10]
     tokens = sum(len(target.encode(row["en"])) + 1 for row in TRAIN[:100])
@@ -42,13 +42,13 @@ def test_the_best_is_kept_with_loss_as_tie_break_and_patience_ends_the_run(tmp_p
     seen = script_dev_scores(monkeypatch, [(1, 5), (2, 5), (2, 4), (1, 1), (2, 4.5), (9, 1)])
     folder = quick_train(tmp_path, steps=50, validate_every=1, patience=2)
     assert len(seen) == 5
-    np.testing.assert_array_equal(flatten(load_system(folder, np).network), seen[2])
+    np.testing.assert_array_equal(flatten(System.load(folder, np).network), seen[2])
 
 
 def test_the_average_of_the_last_weights_is_kept_when_it_is_better(tmp_path, monkeypatch):
     seen = script_dev_scores(monkeypatch, [(1, 1), (2, 1), (0, 1), (3, 1), (4, 1)])
     folder = quick_train(tmp_path, steps=3, validate_every=1, average_last=2)
-    kept = flatten(load_system(folder, np).network)
+    kept = flatten(System.load(folder, np).network)
     np.testing.assert_allclose(kept, (seen[1] + seen[3]) / 2, atol=1e-7)
     np.testing.assert_array_equal(
         load_arrays(folder / "checkpoint.safetensors")[0]["values"], seen[3]
@@ -70,7 +70,7 @@ def test_rows_are_left_out_counted_and_do_not_change_the_target_pieces(tmp_path,
 def test_a_large_corpus_is_sampled_but_keeps_every_character(tmp_path, monkeypatch):
     monkeypatch.setattr(data, "SUBWORD_SAMPLE", 10)
     rows = [*TRAIN[:55], TRAIN[55] | {"en": "x² …"}, *TRAIN[56:100]]
-    target = load_vocabularies(quick_train(tmp_path, rows, steps=1)).target
+    target = System.open(quick_train(tmp_path, rows, steps=1)).target
     assert target.decode(target.encode("x² …")) == "x² …"
 
 
@@ -89,18 +89,19 @@ def test_flags_beat_the_toml_file_which_beats_the_preset(cli, train_command, tmp
     )
     config = json.loads((tmp_path / "run/config.json").read_text())
     expected = {"hidden_size": 8, "dropout": 0.3, "epochs": None, "steps": 1, "seed": 0}
-    expected |= {"embedding_size": 32, "source": ["de", "fr"], "format_version": 1}
+    expected |= {"embedding_size": 32, "source": ["de", "fr"], "format_version": 2}
     assert {name: config[name] for name in expected} == expected
 
 
-def test_the_paper_preset_follows_the_number_of_sources():
-    found = [
+def test_the_paper_preset_has_the_papers_decoder_and_trains_longer_for_more_sources():
+    one, two, three = (
         make_settings({"source": list("abc")[:n], "target": "en", "preset": "paper"})
         for n in (1, 2, 3)
-    ]
-    assert [(s.batch_size, s.steps, s.epochs) for s in found] == [
-        *((64, 10_000, None), (16, 15_000, None), (8, 40_000, None))
-    ]
+    )
+    assert one.steps < two.steps < three.steps
+    assert one.batch_size > two.batch_size > three.batch_size
+    assert (one.decoder, one.encoder_size, one.epochs) == ("bahdanau", one.hidden_size, None)
+    assert make_settings({"source": "de", "target": "en"}).decoder == "luong"
 
 
 @pytest.mark.parametrize(
@@ -121,7 +122,13 @@ def test_the_paper_preset_follows_the_number_of_sources():
         ("--max-length 2", "raise --max-length"),
         ("--config nowhere.toml", "nowhere.toml"),
         ("--target-subwords nowhere", "config.json"),
-        ("--epoch 3", "unrecognized"),
+        ("--epoch 3", "Did you mean --epochs?"),
+        ("--lr 0.1", "Did you mean --learning-rate?"),
+        ("--warmup-steps 9", "Put it in a --config file"),
+        ("--hidden-size 1000000", "at most 8,192"),
+        ("--arch transformer --layers 100000", "at most 100"),
+        ("--arch transformer --decoder luong", "has no decoder"),
+        ("--method concat --combiner hierarchical", "--method multi-encoder"),
     ],
 )
 def test_a_mistake_is_named_and_leaves_nothing_behind(cli, train_command, tmp_path, flags, message):
@@ -144,6 +151,8 @@ def test_a_mistake_is_named_and_leaves_nothing_behind(cli, train_command, tmp_pa
         ("arch = 'transformer'\nheads = 5", "multiple of heads"),
         ("steps = 99999999999999999999", "below"),
         ("steps = ", "cannot read"),
+        ("decay_fraction = 50", "at most 1,"),
+        ("accumulate = 0", "error: accumulate must be"),
     ],
 )
 def test_a_mistake_in_the_toml_file_is_named(cli, train_command, tmp_path, text, message):
@@ -156,8 +165,8 @@ def test_a_mistake_in_the_toml_file_is_named(cli, train_command, tmp_path, text,
 def test_mistakes_in_the_python_call_are_named(tmp_path):
     with pytest.raises(InputError, match="Did you mean epochs"):
         quick_train(tmp_path, epoch=1)
-    with pytest.raises(InputError, match="--dev is missing"):
-        quick_train(tmp_path, dev=None)
+    with pytest.raises(InputError, match="too few to hold out"):
+        quick_train(tmp_path, TRAIN[:9], dev=None)
     with pytest.raises(InputError, match="no row is left"):
         quick_train(tmp_path, [TRAIN[0] | {"fr": " "}, TRAIN[1] | {"de": ""}])
 
@@ -208,3 +217,21 @@ def test_training_goes_on_when_nobody_reads_its_notes(train_command, tmp_path):
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         process.stderr.close()
     assert (process.returncode, read_log(tmp_path / "run")[-1]["step"]) == (0, 2)
+
+
+def test_without_a_dev_set_some_rows_are_held_out(tmp_path, capsys):
+    quick_train(tmp_path / "a", TRAIN[:50], None)
+    assert "5 evenly spaced rows of --train are held out" in capsys.readouterr().err
+    quick_train(
+        tmp_path / "b", [row for i, row in enumerate(TRAIN[:50]) if i % 10 != 5], TRAIN[5:50:10]
+    )
+    assert contents(tmp_path / "a")["config.json"] == contents(tmp_path / "b")["config.json"]
+
+
+def test_one_file_of_a_prefix_gets_the_prefix_as_its_remedy(cli, train_command, tmp_path):
+    said = cli(*train_command, "--train", tmp_path / "train.de").err
+    assert f"Give the prefix, {tmp_path / 'train'}," in said
+
+
+def test_a_folder_whose_name_is_not_utf_8_works(tmp_path):
+    assert Translator.load(quick_train(tmp_path / "\udce4")).translate(DEV[:1])

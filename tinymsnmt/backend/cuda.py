@@ -32,7 +32,7 @@ def _launch(name: str, blocks: int, *arguments: Any) -> None:
 
     def convert(x: Any) -> Any:
         if isinstance(x, cupy.ndarray):
-            return cupy.ascontiguousarray(x, dtype if x.dtype.kind == "f" else np.int64)
+            return cupy.ascontiguousarray(x, {"f": dtype, "b": bool}.get(x.dtype.kind, np.int64))
         return {int: np.int32, float: dtype.type}.get(type(x), type(x))(x)
 
     kernel(cupy, dtype, name)((blocks,), (THREADS,), tuple(map(convert, arguments)))
@@ -57,18 +57,18 @@ def lstm_cell(z: Array, c_before: Array) -> Any:
     return (h, c), backward
 
 
-def attend(query: Array, keys: Array, values: Array, mask: Array, v: Array) -> Any:
-    cupy, (B, K, A), (_, S, D) = namespace(query), query.shape, values.shape
-    a, context = cupy.empty((B, K, S), query.dtype), cupy.empty((B, K, D), query.dtype)
-    _launch("attend_forward", B * K, query, keys, values, mask, v, a, context, K, S, A, D)
+def additive_weights(queries: Array, keys: Array, v: Array, mask: Array) -> Any:
+    cupy, (B, T, A), S = namespace(queries), queries.shape, keys.shape[1]
+    a = cupy.empty((B, T, S), queries.dtype)
+    _launch("attention_forward", B * T, queries, keys, v, mask, a, T, S, A)
 
-    def backward(dcontext: Array, dkeys: Array) -> tuple[Array, Array]:
-        da, (dquery, dv) = cupy.empty_like(a), cupy.empty((2, B, A), query.dtype)
-        inputs = dcontext, query, keys, values, v, a
-        _launch("attend_backward", B, *inputs, da, dquery, dv, dkeys, S, A, D)
-        return dquery, dv.sum(axis=0)
+    def backward(da: Array) -> tuple[Array, Array, Array]:
+        shapes = a.shape, queries.shape, keys.shape, (B, A)
+        _, dqueries, dkeys, dv = outputs = [cupy.empty(shape, a.dtype) for shape in shapes]
+        _launch("attention_backward", B, da, queries, keys, v, a, *outputs, T, S, A)
+        return dqueries, dkeys, dv.sum(axis=0)
 
-    return (context, a), backward
+    return a, backward
 
 
 def cross_entropy(logits: Array, targets: Array, smoothing: float = 0.0) -> Any:

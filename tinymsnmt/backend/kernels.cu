@@ -66,54 +66,49 @@ KERNEL lstm_backward(const real* dh, const real* dc_after, const real* gates, co
     }
 }
 
-// nn/attention.py: attend. A block for each of the B K queries. D is the width of a value.
-KERNEL attend_forward(const real* query, const real* keys, const real* values, const real* mask,
-                      const real* v, real* a, real* context, int K, int S, int A, int D) {
-    long long q = blockIdx.x, b = q / K;
-    query += q * A, keys += b * S * A, values += b * S * D, mask += b * S, a += q * S, context += q * D;
-    for (int j = 0; j < S; j++) {
+// nn/attention.py: additive_weights. A block for each of the B T queries, and in it a thread for
+// each source position, so that no thread waits for another before the softmax.
+KERNEL attention_forward(const real* queries, const real* keys, const real* v, const bool* mask,
+                         real* a, int T, int S, int A) {
+    long long q = blockIdx.x, b = q / T;
+    queries += q * A, keys += b * S * A, mask += b * S, a += q * S;
+    BLOCK_FOR(j, S) {
         real e = 0;
-        BLOCK_FOR(k, A) e += v[k] * tanh(keys[j * A + k] + query[k]);
-        e = block_sum(e);
-        if (threadIdx.x == 0) a[j] = e + mask[j];
+        for (int k = 0; k < A; k++) e += v[k] * tanh(queries[k] + keys[j * A + k]);
+        a[j] = mask[j] ? e : real(-1e30);
     }
     __syncthreads();
     real normaliser = log_sum_exp(a, S);
     BLOCK_FOR(j, S) a[j] = exp(a[j] - normaliser);
-    __syncthreads();
-    BLOCK_FOR(d, D) {
-        real sum = 0;
-        for (int j = 0; j < S; j++) sum += a[j] * values[j * D + d];
-        context[d] = sum;
-    }
 }
 
 // A block for each sentence. The tanh is computed again, which is cheaper than storing it.
-KERNEL attend_backward(const real* dcontext, const real* query, const real* keys, const real* values,
-                       const real* v, const real* a, real* da, real* dquery, real* dv, real* dkeys,
-                       int S, int A, int D) {
+KERNEL attention_backward(const real* da, const real* queries, const real* keys, const real* v,
+                          const real* a, real* de, real* dqueries, real* dkeys, real* dv,
+                          int T, int S, int A) {
     long long b = blockIdx.x;
-    dcontext += b * D, query += b * A, keys += b * S * A, values += b * S * D, a += b * S;
-    da += b * S, dquery += b * A, dv += b * A, dkeys += b * S * A;
-    real mean = 0;  // of da, under the weights a
-    for (int j = 0; j < S; j++) {
-        real sum = 0;
-        BLOCK_FOR(d, D) sum += values[j * D + d] * dcontext[d];
-        sum = block_sum(sum);
-        mean += a[j] * sum;
-        if (threadIdx.x == 0) da[j] = sum;
+    da += b * T * S, a += b * T * S, de += b * T * S, queries += b * T * A, dqueries += b * T * A;
+    keys += b * S * A, dkeys += b * S * A, dv += b * A;
+    BLOCK_FOR(t, T) {
+        real mean = 0;  // of da, under the weights a
+        for (int j = t * S; j < (t + 1) * S; j++) mean += a[j] * da[j];
+        for (int j = t * S; j < (t + 1) * S; j++) de[j] = a[j] * (da[j] - mean);
     }
     __syncthreads();
     BLOCK_FOR(k, A) {
-        real dquery_k = 0, dv_k = 0;
-        for (int j = 0; j < S; j++) {
-            real de = a[j] * (da[j] - mean), hidden = tanh(keys[j * A + k] + query[k]);
-            real term = de * (1 - hidden * hidden);
-            dkeys[j * A + k] += term;
-            dquery_k += term;
-            dv_k += de * hidden;
+        real dv_k = 0;
+        for (int j = 0; j < S; j++) dkeys[j * A + k] = 0;
+        for (int t = 0; t < T; t++) {
+            real dquery = 0;
+            for (int j = 0; j < S; j++) {
+                real hidden = tanh(queries[t * A + k] + keys[j * A + k]);
+                real term = de[t * S + j] * (1 - hidden * hidden) * v[k];
+                dkeys[j * A + k] += term;
+                dquery += term;
+                dv_k += de[t * S + j] * hidden;
+            }
+            dqueries[t * A + k] = dquery;
         }
-        dquery[k] = dquery_k * v[k];
         dv[k] = dv_k;
     }
 }

@@ -1,24 +1,24 @@
 """A faster x @ W for the thin products of a time loop, on processors where there is one."""
 
+import sys
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from tinymsnmt.backend.arrays import Array, namespace
 
-_WITH_SMALL_KERNELS = {"SkylakeX", "Cooperlake", "SapphireRapids"}  # OpenBLAS's names for AVX-512
 _SMALL_WEIGHTS = 1 << 21
 
 
-def multiplier(W: Array) -> Callable[[Array], Array]:
+def multiplier(W: Array, uses: int) -> Callable[[Array], Array]:
     """Returns x -> x @ W. W must not change while it is in use.
 
     BLAS rearranges all of W for every product, and when x has few rows that takes as long as the
     arithmetic. OpenBLAS on AVX-512 skips it for small matrices, so there W is cut into tiles once.
     """
-    return tiled(W) if namespace(W) is np and _tiles_pay(W) else lambda x: x @ W
+    return tiled(W) if uses > 1 and namespace(W) is np and _tiles_pay(W) else lambda x: x @ W
 
 
 def tiled(W: Array) -> Callable[[Array], Array]:
@@ -47,14 +47,22 @@ def _divisor(size: int, wanted: int) -> int:
 
 
 def _tiles_pay(W: Array) -> bool:
+    if W.size < 1 << 16 or not _has_small_kernels():
+        return False
     # A tile is too small for BLAS threads to share, so with those a large W is better left whole.
-    return W.size >= 1 << 16 and any(
-        blas.architecture in _WITH_SMALL_KERNELS
-        and (W.size <= _SMALL_WEIGHTS or blas.num_threads == 1)
-        for blas in _openblas().lib_controllers
-    )
+    limiter = sys.modules.get("threadpoolctl")  # not imported here: the core needs NumPy alone
+    blas = _openblas(limiter).lib_controllers if limiter else []
+    return W.size <= _SMALL_WEIGHTS or any(each.num_threads == 1 for each in blas)
 
 
 @cache
-def _openblas() -> ThreadpoolController:
-    return ThreadpoolController().select(internal_api="openblas")
+def _has_small_kernels() -> bool:
+    config: Any = np.show_config(mode="dicts")
+    is_openblas = "openblas" in config.get("Build Dependencies", {}).get("blas", {}).get("name", "")
+    found = config.get("SIMD Extensions", {}).get("found", [])
+    return is_openblas and ("X86_V4" in found or "AVX512_SKX" in found)
+
+
+@cache
+def _openblas(threadpoolctl: Any) -> Any:
+    return threadpoolctl.ThreadpoolController().select(internal_api="openblas")

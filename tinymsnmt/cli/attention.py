@@ -6,14 +6,13 @@ from typing import Any
 
 from tqdm import tqdm
 
-from tinymsnmt.analysis.dictionary import dictionary as make_dictionary
-from tinymsnmt.analysis.page import SEPARATE, page
-from tinymsnmt.analysis.words import Alignment, align_words, shares
-from tinymsnmt.cli.decode import check_not_input, load_translator, row_chunks
-from tinymsnmt.decoding.translator import Translator
+from tinymsnmt.cli.decode import Reading, check_not_input
+from tinymsnmt.files import replacing
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.storage.files import replacing
-from tinymsnmt.text.corpus import Corpus, read_corpus
+from tinymsnmt.study.dictionary import dictionary as make_dictionary
+from tinymsnmt.study.page import SEPARATE, page
+from tinymsnmt.study.words import Alignment, align_words, shares
+from tinymsnmt.text.corpus import Corpus
 
 _LONGEST = 1000  # characters in a sentence, for the dictionary
 
@@ -31,24 +30,24 @@ def attention(
     if (kind := path.suffix.lower()) not in (".html", ".htm", ".png", ".pdf"):
         raise InputError(f"--out {path} must end in .html, .png or .pdf")
     if is_picture := kind in (".png", ".pdf"):
-        from tinymsnmt.analysis.figures import save_attention
+        from tinymsnmt.study.figures import save_attention
     if kind == ".png" and len(rows or []) != 1:
         rows = (rows or [1])[:1]
         note(f"a .png has one sentence: row {rows[0]}. Choose it with --rows, or write a .pdf")
-    translator = load_translator(models, flags)
-    translator.attention([], **flags)  # checks the flags
-    corpus = read_corpus(input, translator.source, encoding, columns, translator._optional)
-    check_not_input("--out", path, corpus)
-    shares_compete = translator._model.encoder_count == 1 or len(translator.source) == 1
+    reading = Reading(models, encoding, columns, flags)
+    reading.translator.attention([], **flags)  # checks the flags
+    check_not_input("--out", path, corpus := reading.open(input))
     numbers, corpus = _choose_rows(corpus, rows)
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path.resolve()) as partial:
-        chunks = _with_progress(row_chunks(corpus, translator, flags))
-        found = (
-            align_words(each) for rows in chunks for each in translator.attention(rows, **flags)
-        )
-        alignments = dict(zip(numbers, found, strict=True))
+        alignments, next_number = {}, iter(numbers)
+        for chunk in _with_progress(reading.chunks(corpus)):
+            for found in reading.translator.attention(chunk, **flags):
+                alignments[next(next_number)], shares_compete = (
+                    align_words(found),
+                    found.sources_compete,
+                )
         if is_picture:
             save_attention(list(alignments.values()), shares_compete, partial)
         else:
@@ -78,28 +77,22 @@ def dictionary(
     columns: list[str] | None = None,
     **flags: Any,
 ) -> None:
-    translator = load_translator(models, flags)
-    translator.attention([], **flags)
-    source, target = translator.source, translator.target
-    corpus = read_corpus(input, [*source, target], encoding, columns, [*source, target])
-    lacks = [name for name in corpus.absent if name != target]
-    if lacks == source or set(lacks) - set(translator._optional):
-        raise InputError(f"--input has no {' '.join(lacks)}. Add it, or choose with --source")
-    for row in make_dictionary(_word_links(translator, corpus, flags), source, target):
+    reading = Reading(models, encoding, columns, flags)
+    reading.translator.attention([], **flags)
+    links = _word_links(reading, reading.open(input, with_target=True, or_without=True), flags)
+    for row in make_dictionary(links, reading.translator.source, reading.translator.target):
         print("\t".join(row))
 
 
-def _word_links(
-    translator: Translator, corpus: Corpus, flags: dict[str, Any]
-) -> Iterator[Alignment]:
+def _word_links(reading: Reading, corpus: Corpus, flags: dict[str, Any]) -> Iterator[Alignment]:
     """In any order. Along a row's target, or if it has none, along the model's translation."""
-    too_long = 0
-    for chunk in _with_progress(row_chunks(corpus, translator, flags)):
+    translator, too_long = reading.translator, 0
+    for chunk in _with_progress(reading.chunks(corpus)):
         rows = [row for row in chunk if max(map(len, row.values())) <= _LONGEST]
         too_long += len(chunk) - len(rows)
         given = [row for row in rows if row[translator.target]]
         others = [row for row in rows if not row[translator.target]]
-        yield from map(align_words, translator._attention_to_targets(given, **flags))
+        yield from map(align_words, translator.attention(given, forced=True, **flags))
         yield from map(align_words, translator.attention(others, **flags))
     if too_long:
         note(f"left out {too_long:,} rows with a sentence of over {_LONGEST:,} characters")

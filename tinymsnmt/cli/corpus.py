@@ -7,9 +7,9 @@ from json import dumps
 from pathlib import Path
 from typing import Any
 
-from tinymsnmt.analysis.similarity import similarities
+from tinymsnmt.files import replacing
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.storage.files import replacing
+from tinymsnmt.study.similarity import similarities
 from tinymsnmt.text.align import align as align_corpora
 from tinymsnmt.text.corpus import read_corpus, split_corpora
 from tinymsnmt.text.languages import check_names

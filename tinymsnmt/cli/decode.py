@@ -1,5 +1,7 @@
 """`translate` and `rescore`."""
 
+import os
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,10 +10,12 @@ from json import dumps
 from pathlib import Path
 from typing import Any, TextIO
 
+from tinymsnmt.backend.cpu import usable_cores
 from tinymsnmt.cli.streaming import chunks
+from tinymsnmt.decoding.rows import LongTarget
 from tinymsnmt.decoding.translator import BATCH_SIZE, Translator
+from tinymsnmt.files import replacing
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.storage.files import replacing
 from tinymsnmt.text.corpus import Corpus, read_corpus, read_standard_input
 
 _BATCHES_A_CHUNK = 16  # for each core: enough to sort by length, and to keep it busy
@@ -26,16 +30,17 @@ def translate(
     columns: list[str] | None = None,
     **flags: Any,
 ) -> None:
-    translator = load_translator(models, flags)
+    reading = Reading(models, encoding, columns, flags)
+    translator = reading.translator
     translator.search([], **flags)  # checks the flags before any input is awaited
     if flags.get("nbest", 1) > 1 and not json:
         note("only --json lists the --nbest translations; this prints the best of each")
     if input and input != ["-"]:
-        corpus = read_corpus(input, translator.source, encoding, columns, translator._optional)
+        corpus = reading.open(input)
     else:
         corpus = read_standard_input(translator.source, encoding, columns)
     with _open_output(output, corpus) as file:
-        for rows in row_chunks(corpus, translator, flags):
+        for rows in reading.chunks(corpus):
             for found in translator.search(rows, **flags):
                 record = asdict(found[0]) | {"nbest": [asdict(each) for each in found]}
                 print(dumps(record, ensure_ascii=False) if json else found[0].text, file=file)
@@ -49,29 +54,48 @@ def rescore(
     columns: list[str] | None = None,
     **flags: Any,
 ) -> None:
-    translator = load_translator(models, flags)
-    translator.rescore([], **flags)
-    corpus = read_corpus(
-        input, [*translator.source, translator.target], encoding, columns, translator._optional
-    )
-    for rows in row_chunks(corpus, translator, flags):
-        for score in translator.rescore(rows, **flags):
-            print(f"{score:.6f}")
-        sys.stdout.flush()
+    reading, done = Reading(models, encoding, columns, flags), 0
+    reading.translator.rescore([], **flags)
+    for rows in reading.chunks(reading.open(input, with_target=True)):
+        try:
+            scores = reading.translator.rescore(rows, **flags)
+        except LongTarget as error:
+            raise LongTarget(done + error.args[0]) from None
+        print("".join(f"{score:.6f}\n" for score in scores), end="", flush=True)
+        done += len(rows)
 
 
-def load_translator(models: list[str], flags: dict[str, Any]) -> Translator:
-    """Takes its own flags out of `flags`."""
-    own = ("source", "average", "weights", "threads", "device")
-    return Translator.load(models, **{name: flags.pop(name) for name in own if name in flags})
+class Reading:
+    """A command's models, and its input for them. It takes the models' flags out of `flags`."""
 
+    def __init__(
+        self,
+        models: list[str],
+        encoding: str | None,
+        columns: list[str] | None,
+        flags: dict[str, Any],
+    ) -> None:
+        if sentence := next((x for x in models[1:] if not ("/" in x or os.path.exists(x))), None):
+            raise InputError(
+                f"there is no model {sentence!r}. To translate a sentence, pipe it in: "
+                f"echo {shlex.quote(sentence)} | tinymsnmt translate {shlex.quote(models[0])}"
+            )
+        threads, self._format = flags.get("threads") or usable_cores(), (encoding, columns)
+        own = ("source", "average", "weights", "threads", "device", "network")
+        self.translator = Translator.load(models, **{x: flags.pop(x) for x in own if x in flags})
+        self._chunk = flags.get("batch_size", BATCH_SIZE) * threads * _BATCHES_A_CHUNK
 
-def row_chunks(
-    corpus: Corpus, translator: Translator, flags: dict[str, Any]
-) -> Iterator[list[dict[str, str]]]:
-    size = flags.get("batch_size", BATCH_SIZE) * translator._threads * _BATCHES_A_CHUNK
-    for chunk in chunks(corpus, size):
-        yield [dict(zip(corpus.languages, row, strict=True)) for row in chunk]
+    def open(self, input: list[str], with_target: bool = False, or_without: bool = False) -> Corpus:
+        source, target = self.translator.source, [self.translator.target]
+        optional = self.translator.optional + target * or_without
+        corpus = read_corpus(input, source + target * with_target, *self._format, optional)
+        if set(source) <= set(corpus.absent):
+            raise InputError(f"--input has no {' or '.join(source)}. Check the corpus")
+        return corpus
+
+    def chunks(self, corpus: Corpus) -> Iterator[list[dict[str, str]]]:
+        for chunk in chunks(corpus, self._chunk):
+            yield [dict(zip(corpus.languages, row, strict=True)) for row in chunk]
 
 
 def check_not_input(flag: str, path: Path, corpus: Corpus) -> None:

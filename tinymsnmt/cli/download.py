@@ -7,8 +7,8 @@ from urllib.request import urlopen
 
 from tqdm import tqdm
 
+from tinymsnmt.files import write_atomically
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.storage.files import write_atomically
 
 URL = (
     "https://raw.githubusercontent.com/multi30k/dataset/"

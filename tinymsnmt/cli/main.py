@@ -1,34 +1,65 @@
-"""Runs a command."""
+"""Runs a command, and turns what goes wrong into a message and an exit status."""
 
+import errno
 import io
+import os
+import signal
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import redirect_stdout
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import tinymsnmt
-from tinymsnmt.cli.parser import build_parser
-from tinymsnmt.messages import exit_status
+from tinymsnmt.cli.parser import parse
+from tinymsnmt.messages import explain, note
+from tinymsnmt.signals import handled_signals
 
 # Each command imports what it needs when it runs, so that all of them start quickly.
-_MODULES = dict.fromkeys(["train", "compare", "demo", "gradcheck"], "main")
+_MODULES = dict.fromkeys(["train", "compare", "demo"], "main")
 _MODULES |= dict.fromkeys(["translate", "rescore"], "decode")
 _MODULES |= dict.fromkeys(["get", "align", "concat", "similarity"], "corpus")
-_MODULES |= dict.fromkeys(["attention", "dictionary"], "attention") | {"score": "score"}
+_MODULES |= dict.fromkeys(["attention", "dictionary"], "attention")
+_MODULES |= {"score": "score", "gradcheck": "gradcheck"}
+
+
+class _Signalled(BaseException):
+    """Unwinds the stack, so that no half-written file stays."""
+
+
+class _Closed(io.StringIO):
+    def write(self, text: str) -> int:
+        raise OSError(errno.EBADF, "standard output is closed")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    flags = vars(build_parser().parse_args(arguments))
+    flags = parse(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     name = flags.pop("command")
-    return exit_status(lambda: _command(name)(**flags))
 
+    def stop(number: int) -> None:
+        raise _Signalled(number)
 
-def _command(name: str) -> Any:
-    return getattr(import_module(f"tinymsnmt.cli.{_MODULES[name]}"), name)
+    try:
+        with handled_signals(stop), redirect_stdout(sys.stdout or _Closed()):
+            status = getattr(import_module(f"tinymsnmt.cli.{_MODULES[name]}"), name)(**flags)
+            sys.stdout.flush()
+        return status or 0
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130
+    except _Signalled as signalled:
+        if signalled.args[0] != signal.SIGINT:
+            signal.raise_signal(signalled.args[0])  # now with its usual effect
+        return 128 + signalled.args[0]
+    except Exception as error:
+        if not (message := explain(error)):
+            raise
+        note(f"tinymsnmt: error: {message}")
+        return 1 if isinstance(error, ChildProcessError) else 2
 
 
 def train(**flags: Any) -> None:
@@ -36,32 +67,13 @@ def train(**flags: Any) -> None:
 
 
 def compare(**flags: Any) -> None:
-    from tinymsnmt.study.compare import compare
     from tinymsnmt.study.report import markdown
 
-    if results := compare(**flags):  # of MPI's ranks, only the first has them
-        print(markdown(results), end="")
+    if study := tinymsnmt.compare(**flags):  # of MPI's ranks, only the first has it
+        print(markdown(study.results), end="")
 
 
-def demo(out: str | None = None, threads: int | None = None, device: str = "auto") -> None:
-    from tempfile import TemporaryDirectory
-
+def demo(**flags: Any) -> None:
     from tinymsnmt.study.demo import demo
 
-    with nullcontext(out) if out else TemporaryDirectory() as folder:
-        print(demo(Path(folder), threads, device))
-
-
-def gradcheck(device: str = "auto") -> int:
-    from tinymsnmt.analysis.gradients import cases
-    from tinymsnmt.backend.device import array_library
-
-    checks, failures = cases(array_library(device)), 0
-    print(f"{'float64':24}{'arrays':>6}{'worst error':>13}  result  worst array")
-    for name, arguments in checks.items():
-        report = tinymsnmt.check_gradients(*arguments)
-        worst, error = max(report.errors.items(), key=lambda item: (item[1] != item[1], item[1]))
-        result = "ok" if report.ok else "WRONG"
-        print(f"{name:24}{len(report.errors):6}{error:13.1e}  {result:6}  {worst}", flush=True)
-        failures += not report.ok
-    return 1 if failures else 0
+    print(demo(**flags))

@@ -1,9 +1,13 @@
 """The commands and their flags. A flag that is not given is left to the Python API's default."""
 
 import argparse
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 from tinymsnmt import __version__
+from tinymsnmt.messages import closest, printable
+from tinymsnmt.multisource.ensemble import AVERAGES
+from tinymsnmt.settings import FIELDS, flag
 
 _CORPUS = (
     "A CORPUS is a prefix (data/train for data/train.de, data/train.en.gz, ...), named files "
@@ -11,17 +15,43 @@ _CORPUS = (
 )
 
 
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if message.endswith("required: MODEL"):
+            message += ". Put MODEL first: a flag such as --input takes all the words after it"
+        super().error(printable(message))
+
+
+def parse(arguments: Sequence[str]) -> dict[str, Any]:
+    """The command's name and flags."""
+    flags, unknown = _build_parser().parse_known_args(arguments)
+    parser = vars(flags).pop("parser")
+    if unknown:
+        name = unknown[0].lstrip("-").partition("=")[0].replace("-", "_")
+        known = [action.dest for action in parser._actions if action.option_strings]
+        if name in FIELDS and "config" in known and name not in known:
+            advice = f"{name} has no flag. Put it in a --config file"
+        elif unknown[0].startswith("-") and (close := closest(name, known)):
+            advice = f"Did you mean {flag(close)}?"
+        else:
+            advice = "Put a MODEL or CORPUS before the flags, and see --help"
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}. {advice}")
+    return vars(flags)
+
+
+def _build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
         "tinymsnmt", description="Translate from several languages at once.", allow_abbrev=False
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     demo = _command(commands, "demo", "show the idea on a generated corpus, in about a minute")
-    demo.add_argument("--out", metavar="DIR", help="keep the corpus and the models here")
+    demo.add_argument(
+        "--out", metavar="DIR", help="for the corpus and the models (default: a new one)"
+    )
     _add_hardware(demo)
-    _add_train(_command(commands, "train", "train a model", reads=True), "the model folder")
+    _add_train(_command(commands, "train", "train a model", reads=True))
     _add_translate(_command(commands, "translate", "translate, a line for each row", reads=True))
     rescore = _command(commands, "rescore", "print each target's log-probability", reads=True)
     rescore.add_argument("--input", nargs="+", metavar="CORPUS", required=True)
@@ -32,7 +62,7 @@ def build_parser() -> argparse.ArgumentParser:
     dictionary = _command(commands, "dictionary", "list words by their attention", reads=True)
     dictionary.add_argument("--input", nargs="+", metavar="CORPUS", required=True)
     _add_models(dictionary)
-    _add_device(_command(commands, "gradcheck", "check every backward pass numerically"))
+    _add_device(_command(commands, "gradcheck", "check every backward pass numerically"), "cpu")
     corpus = commands.add_parser("corpus", help="fetch, align, concatenate or measure corpora")
     _add_corpus(corpus.add_subparsers(required=True, metavar="ACTION"))
     return parser
@@ -46,7 +76,7 @@ def _command(commands: Any, name: str, summary: str, reads: bool = False) -> Any
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,  # or each new flag would break some abbreviation
     )
-    parser.set_defaults(command=name)
+    parser.set_defaults(command=name, parser=parser)
     if reads:
         add = parser.add_argument_group("reading a CORPUS").add_argument
         add("--encoding", metavar="NAME", help="default: UTF-8, or what a byte-order mark says")
@@ -60,8 +90,8 @@ def _add_columns(add: Any, each: bool = False) -> None:
     add("--columns", nargs="+", action="append" if each else "store", metavar="LANG", help=meaning)
 
 
-def _add_device(parser: Any) -> None:
-    parser.add_argument("--device", choices=["auto", "cpu", "cuda"], help="default: auto")
+def _add_device(parser: Any, default: str = "auto") -> None:
+    parser.add_argument("--device", choices=["auto", "cpu", "cuda"], help=f"default: {default}")
 
 
 def _add_hardware(parser: Any) -> None:
@@ -69,40 +99,46 @@ def _add_hardware(parser: Any) -> None:
     _add_device(parser)
 
 
-def _add_train(parser: Any, out: str) -> None:
+def _add_network(parser: Any, meaning: str) -> None:
+    parser.add_argument("--network", action="append", metavar="MODULE:CLASS", help=meaning)
+
+
+def _add_train(parser: Any) -> None:
+    _add_run(parser, "the model folder")
+    _add_network(parser, "a model class of your own")
+    parser.add_argument("--init", nargs="+", metavar="MODEL", help="start from trained weights")
+
+
+def _add_run(parser: Any, out: str) -> None:
     add = parser.add_argument_group("needed, here or in --config").add_argument
     add("--train", nargs="+", metavar="CORPUS", help="train --method pooled takes several")
-    add("--dev", nargs="+", metavar="CORPUS", help="held-out rows, to choose the best model")
     add("--source", nargs="+", metavar="LANG")
     add("--target", metavar="LANG")
     add("--out", metavar="DIR", help=out)
 
     add = parser.add_argument_group("settings; the preset gives the defaults").add_argument
-    add("--method", choices=["concat", "multi-encoder", "pooled"], help="default: concat")
-    add("--arch", choices=["lstm", "transformer"], help="default: lstm")
-    add("--preset", choices=["tiny", "small", "paper"], help="default: small")
-    for name, meaning in {
-        "--epochs": "passes over the corpus, or:",
-        "--steps": "batches to train on",
-        "--batch-size": "rows in a batch, or:",
-        "--batch-tokens": "target pieces in a batch",
-        "--vocab-size": "pieces in each vocabulary",
-        "--max-length": "leave out rows with more pieces in any one language",
-        "--patience": "stop after this many validations with no gain; 0 never stops",
-        "--validate-every": "steps between validations (default: an epoch)",
-        "--save-every": "steps between checkpoints",
-        "--log-every": "steps between lines of log.jsonl",
-        "--seed": "for the weights, the order of the data and dropout",
-    }.items():
-        add(name, type=int, metavar="N", help=meaning)
-    add("--learning-rate", type=float, metavar="X", help="Adam's highest rate")
-    add("--dropout", type=float, metavar="P")
-    add("--source-dropout", type=float, metavar="P", help="hide sources, to learn any subset")
-    add("--label-smoothing", type=float, metavar="X")
-    add("--target-subwords", metavar="MODEL", help="reuse its target pieces, to ensemble with it")
+    for name, rule in FIELDS.items():
+        if rule.get("help") and "choices" in rule:
+            add(flag(name), choices=rule["choices"], help=rule["help"])
+        elif rule.get("help"):
+            add(
+                flag(name),
+                type=rule["type"],
+                metavar="NX"[rule["type"] is float],
+                help=rule["help"],
+            )
 
-    parser.add_argument("--config", metavar="FILE.toml", help="settings and sizes; flags win")
-    parser.add_argument("--resume", action="store_true", help="go on with the run in --out")
+    add = parser.add_argument
+    add(
+        "--dev",
+        nargs="+",
+        metavar="CORPUS",
+        help="to choose the best model (default: from --train)",
+    )
+    add("--target-subwords", metavar="MODEL", help="reuse its target pieces, to ensemble with it")
+    add("--config", metavar="FILE.toml", help="settings, also those with no flag; flags win")
+    add("--resume", action="store_true", help="go on with the run in --out")
+    add("--overwrite", action="store_true", help="replace the model in --out")
     _add_hardware(parser)
 
 
@@ -110,10 +146,16 @@ def _add_models(parser: Any) -> None:
     add = parser.add_argument
     add("models", nargs="+", metavar="MODEL", help="a model folder; several are an ensemble")
     add("--source", nargs="+", metavar="LANG", help="default: the models' sources, in order")
-    add("--average", choices=["logits", "logprobs", "probs"], help="default: logits")
+    add("--average", choices=AVERAGES, help="default: logits")
     add("--weights", nargs="+", type=float, metavar="W", help="one for each MODEL")
     add("--batch-size", type=int, metavar="N", help="rows in a batch (default: 64)")
+    _add_network(parser, "the class that a MODEL was trained with; repeat it for several")
     _add_hardware(parser)
+
+
+def _add_max_output(parser: Any) -> None:
+    meaning = "the most pieces in a translation (default: twice its source's, and 9)"
+    parser.add_argument("--max-output", type=int, metavar="N", help=meaning)
 
 
 def _add_translate(parser: Any) -> None:
@@ -124,6 +166,7 @@ def _add_translate(parser: Any) -> None:
     add("--nbest", type=int, metavar="N", help="translations to list with --json (default: 1)")
     add("--length-penalty", type=float, metavar="X", help="score = log p / length^X (default: 1)")
     add("--json", action="store_true", help="an object a line, with scores")
+    _add_max_output(parser)
     _add_models(parser)
 
 
@@ -143,10 +186,12 @@ def _add_compare(parser: Any) -> None:
     add = parser.add_argument_group("the study; all other flags are train's").add_argument
     add("--test", nargs="+", metavar="CORPUS", help="the rows to score; needed")
     add("--combinations", nargs="+", metavar="LANG+LANG", help="default: each pair, and all")
-    methods = ["concat", "multi-encoder", "ensemble", "pooled"]
-    add("--methods", nargs="+", choices=methods, help="default: the first three")
+    methods = ["concat", "multi-encoder", "ensemble", "fitted-ensemble", "hierarchical", "pooled"]
+    add("--methods", nargs="+", choices=methods, help="default: the first four")
     add("--seeds", nargs="+", type=int, metavar="N", help="train everything with each")
-    _add_train(parser, "for the models, the translations and the results")
+    add("--baseline", metavar="NAME", help="such as de+fr.concat (default: each one's best source)")
+    _add_network(parser, "also train with this class of your own; repeat it for several")
+    _add_run(parser, "for the models, the translations and the results")
 
 
 def _add_attention(parser: Any) -> None:
@@ -154,6 +199,7 @@ def _add_attention(parser: Any) -> None:
     add("--input", nargs="+", metavar="CORPUS", required=True)
     add("--out", metavar="FILE", required=True, help=".html; with the plot extra, .png or .pdf")
     add("--rows", nargs="+", type=int, metavar="N", help="counted from 1 (default: all)")
+    _add_max_output(parser)
     _add_models(parser)
 
 

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from json import dumps
 from pathlib import Path
 
-from tinymsnmt.analysis.scores import Scorer
-from tinymsnmt.messages import InputError
+import tinymsnmt
+from tinymsnmt.messages import InputError, printable
 from tinymsnmt.text.corpus import format_of, read_corpus
 from tinymsnmt.text.lines import read_lines
 from tinymsnmt.text.parallel import side_by_side
 from tinymsnmt.text.sentences import Sentence, read_sentences
-from tinymsnmt.text.tokenizers import tokenizer_for
 
 
 def score(
@@ -29,20 +28,19 @@ def score(
     for name in ref:
         if not any(lines.get(name, [])):
             raise InputError(f"--ref {name} has no text. Check the file")
-    scorer = Scorer([lines[name] for name in ref], tokenize or tokenizer_for(lines[ref[0]]))
-    scores = [scorer.score(lines[name]) for name in systems]
-    p_values = [None, *(scorer.p_value(lines[systems[0]], lines[name]) for name in systems[1:])]
+    scores = tinymsnmt.score(
+        [lines[x] for x in ref], *map(lines.__getitem__, systems), tokenize=tokenize
+    )
     # A file's name may be any bytes, but the output is UTF-8.
     labels = [os.fsencode(name).decode(errors="backslashreplace") for name in systems]
-    results = list(zip(labels, scores, p_values, strict=True))
     if json:
-        records = [{"system": name, **own._asdict(), "p_value": p} for name, own, p in results]
+        records = [{"system": x, **own._asdict()} for x, own in zip(labels, scores, strict=True)]
         print(dumps(records, ensure_ascii=False, indent=2))
         return
     print(f"{'BLEU':>6}{'chrF':>8}{'gain':>8}{'p':>7}  system")
-    for name, own, p in results:
-        against_first = "" if p is None else f"{own.bleu - scores[0].bleu:+8.2f}{p:7.3f}"
-        print(f"{own.bleu:6.2f}{own.chrf:8.2f}{against_first:15}  {name}")
+    for name, (bleu, chrf, p, *_) in zip(labels, scores, strict=True):
+        against_first = "" if p is None else f"{bleu - scores[0].bleu:+8.2f}{p:7.3f}"
+        print(f"{bleu:6.2f}{chrf:8.2f}{against_first:15}  {printable(name)}")
     print(f"\nBLEU {scores[0].signature}\nchrF {scores[0].chrf_signature}")
 
 

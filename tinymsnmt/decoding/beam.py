@@ -5,7 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from tinymsnmt.backend.arrays import Array, namespace, to_numpy, top_k, upload
-from tinymsnmt.models.decodable import BOS, EOS, Decodable, Sources, side_by_side
+from tinymsnmt.messages import InputError, check_number
+from tinymsnmt.models.decodable import BOS, EOS, Decodable, Sources
+from tinymsnmt.nn.packing import Grid
+
+MAX_BEAM = 1000
 
 
 def beam_search(
@@ -16,6 +20,9 @@ def beam_search(
     A hypothesis that ends keeps its place in the beam, so the search narrows until all have ended.
     They are ranked by log-probability / length ** length_penalty. `limits` caps each length.
     """
+    check_number("--beam", beam, 1, most=MAX_BEAM, whole=True)
+    if any(len(side) != len(limits) for side in sources) or min(limits, default=0) < 2:
+        raise InputError("give sources[encoder][sentence], and a limit of 2 or more a sentence")
     limit = np.asarray(limits)
     finished: list[list[tuple[float, list[int]]]] = [[] for _ in limits]
     room = np.full(len(limit), beam)  # places in each beam that no finished hypothesis holds
@@ -56,9 +63,8 @@ def _best_candidates(
     """Each sentence's best continuations: their scores, and on the host their rows and pieces."""
     xp, k = namespace(logp), min(beam, logp.shape[1])  # pieces for each row
     values, pieces = top_k(logp, k)  # a sentence's best are among the best of each of its rows
-    cells, (B, K) = side_by_side(sentence, xp)  # K: the most rows of any sentence
-    grid = xp.full((B, K, k), -np.inf)
-    grid[cells] = scores[:, None] + values
+    grid = Grid(sentence, xp).pad(scores[:, None] + values, -np.inf)
+    B, K, _ = grid.shape  # K: the most rows of any sentence
     best, index = top_k(grid.reshape(B, K * k), min(beam, K * k))
     slot, choice = np.divmod(to_numpy(index), k)
     first_row = np.searchsorted(sentence, np.arange(B))

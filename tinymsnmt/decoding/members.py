@@ -3,55 +3,40 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from tinymsnmt.decoding.rows import WITHOUT_SOURCE_DROPOUT
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.models import Network
-from tinymsnmt.storage.folder import load_system
-from tinymsnmt.storage.system import System, Vocabularies
+from tinymsnmt.system import System
 from tinymsnmt.text.languages import canonical, check_names, find_language
 
-WITHOUT_SOURCE_DROPOUT = "It translates worse without. To allow that, train with --source-dropout"
 
-
-class Member(NamedTuple):
-    """A voice in the ensemble. A pooled model has one for each source."""
-
-    model: int
-    vocabularies: Vocabularies
-    network: Network
-
-
-def load_systems(folders: Sequence[Path], xp: Any) -> list[System]:
-    systems = [load_system(folder, xp) for folder in folders]
-    first = systems[0].vocabularies
-    for folder, (other, _) in zip(folders[1:], systems[1:], strict=True):
-        if other.target.pieces() != first.target.pieces():
+def load_systems(folders: Sequence[Path], xp: Any, classes: Sequence[type]) -> list[System]:
+    systems = [System.load(folder, xp, classes) for folder in folders]
+    for folder, other in zip(folders[1:], systems[1:], strict=True):
+        if other.target.pieces() != systems[0].target.pieces():
             raise InputError(
                 f"{folders[0]} and {folder} have different target pieces, so they cannot be an "
                 f"ensemble. Train the second with --target-subwords {folders[0]}"
             )
+    if classes and not any(system.record.get("network") for system in systems):
+        raise InputError(f"{folders[0]} was not trained with {classes[0].__name__}. Omit --network")
     return systems
 
 
-def members_for(systems: Sequence[System], source: Sequence[str]) -> list[Member]:
-    members = []
-    for model, (vocabularies, network) in enumerate(systems):
-        if not vocabularies.is_pooled:
-            members.append(Member(model, vocabularies, network))
-            continue
-        for language in vocabularies.languages:
-            if canonical(language) in map(canonical, source):
-                own = replace(vocabularies, config={**vocabularies.config, "source": [language]})
-                members.append(Member(model, own, network))
-    return members
+def members_of(system: System, source: Sequence[str]) -> list[System]:
+    """Its voices in an ensemble. A pooled model has one for each source."""
+    if system.settings.method != "pooled":
+        return [system]
+    reads = [name for name in system.settings.source if canonical(name) in map(canonical, source)]
+    return [replace(system, settings=replace(system.settings, source=[name])) for name in reads]
 
 
 def languages_of(systems: Sequence[System]) -> list[str]:
     """In the models' order, each once."""
     names: dict[str, str] = {}
     for system in systems:
-        for language in system.vocabularies.languages:
+        for language in system.settings.source:
             names.setdefault(canonical(language), language)
     return list(names.values())
 
@@ -60,12 +45,12 @@ def choose_sources(source: object, folders: list[Path], systems: list[System]) -
     """`--source`, in the models' spelling."""
     known = languages_of(systems)
     chosen = [find_language(name, known, "the model") for name in check_names("--source", source)]
-    for folder, (vocabularies, _) in zip(folders, systems, strict=True):
-        reads = vocabularies.languages
+    for folder, system in zip(folders, systems, strict=True):
+        reads = system.settings.source
         missing = [name for name in reads if canonical(name) not in map(canonical, chosen)]
         if missing == reads:
             raise InputError(f"{folder} reads {' '.join(reads)}: add it to --source, or omit it")
-        if missing and not vocabularies.reads_any_subset:
+        if missing and not system.settings.reads_any_subset:
             note(
                 f"warning: {folder} was trained with {' '.join(missing)}. {WITHOUT_SOURCE_DROPOUT}"
             )

@@ -26,3 +26,15 @@ class Attention:
     text: str
     pieces: list[str]
     sources: list[SourceAttention]
+
+    @property
+    def sources_compete(self) -> bool:
+        """Whether the languages share one attention, so that their shares of it mean something."""
+        total = sum(source.weights.sum() for source in self.sources) / len(self.pieces)
+        return bool(total < 1.5) or len({source.language for source in self.sources}) == 1
+
+    def _repr_html_(self) -> str:
+        """A heat map, in a notebook."""
+        from tinymsnmt.study.page import picture
+
+        return picture(self)

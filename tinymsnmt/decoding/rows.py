@@ -3,15 +3,23 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from tinymsnmt.decoding.members import WITHOUT_SOURCE_DROPOUT
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.models.decodable import EOS, UNK
-from tinymsnmt.storage.system import Vocabularies
+from tinymsnmt.system import System
 from tinymsnmt.text.corpus import Row
 from tinymsnmt.text.languages import canonical, find_languages
 from tinymsnmt.text.normalize import normalize
+from tinymsnmt.text.subwords import Subwords
 
-MAX_TARGET = 2000  # pieces, to rescore
+MAX_TARGET = 2000  # pieces, to rescore or to write
+WITHOUT_SOURCE_DROPOUT = "It translates worse without. To allow that, train with --source-dropout"
+
+
+class LongTarget(InputError):
+    """Its argument is the row's number, which a caller with rows in chunks can add to."""
+
+    def __str__(self) -> str:
+        return f"row {self.args[0]}: its target has over {MAX_TARGET:,} pieces. Split the row"
 
 
 class EncodedRow(NamedTuple):
@@ -20,12 +28,12 @@ class EncodedRow(NamedTuple):
 
 
 class RowReader:
-    """Encodes rows for each member of an ensemble. It gives each warning only once."""
+    """Encodes rows for each member of an ensemble. It gives each kind of warning only once."""
 
-    def __init__(self, members: list[Vocabularies], source: list[str], optional: list[str]) -> None:
+    def __init__(self, members: list[System], source: list[str], optional: list[str]) -> None:
         self._members, self._source = members, source
         self._optional = optional  # the sources that a row may lack
-        self._warnings: set[str] = set()
+        self.warned: set[str] = set()
 
     def sources(self, rows: Iterable[Row | str]) -> list[EncodedRow]:
         encoded = []
@@ -39,32 +47,45 @@ class RowReader:
         """The sources and the targets."""
         rows = list(rows) if isinstance(rows, Iterator) else rows
         encoded, targets, first = self.sources(rows), [], self._members[0]
-        for (text,) in _sentences_of(rows, [first.config["target"]], []):
+        for (text,) in _sentences_of(rows, [first.settings.target], []):
             targets.append([*first.target.encode(text), EOS])
             if len(targets[-1]) > MAX_TARGET:  # a cut target's score would be wrong
-                raise InputError(
-                    f"a target has over {MAX_TARGET:,} pieces: {text[:40]}... Split it"
-                )
+                raise LongTarget(len(targets))
             if UNK in targets[-1]:
-                self._warn("characters that training never saw count as one unknown piece")
+                self.warn("target", "characters that training never saw count as one unknown piece")
         return encoded, targets
 
-    def _pieces(self, member: Vocabularies, text_of: dict[str, str]) -> list[list[int]]:
+    def _pieces(self, member: System, text_of: dict[str, str]) -> list[list[int]]:
         """Of each language that the member reads."""
-        texts = {name: text_of.get(canonical(name)) for name in member.languages}
-        if "" in texts.values() and any(texts.values()) and not member.reads_any_subset:
-            self._warn(
-                f"some rows lack a source that a model was trained with. {WITHOUT_SOURCE_DROPOUT}"
-            )
-        pieces = [member.of[name].encode(text or "") for name, text in texts.items()]
-        if max(map(len, pieces)) > member.cut:
-            self._warn(f"long sources are cut at the limit of {member.cut} pieces. Split them")
-        return [ids[: member.cut] for ids in pieces]
+        texts = {name: text_of.get(canonical(name)) for name in member.settings.source}
+        if "" in texts.values() and any(texts.values()) and not member.settings.reads_any_subset:
+            lack = "some rows lack a source that a model was trained with"
+            self.warn("empty", f"{lack}. {WITHOUT_SOURCE_DROPOUT}")
+        pieces = []
+        for name, text in texts.items():
+            subwords, text = member.subwords_of(name), text or ""
+            if len(ids := subwords.encode(text)) > member.cut:
+                self.warn(
+                    "long", f"long sources are cut at the limit of {member.cut} pieces. Split them"
+                )
+            if UNK in ids and _is_foreign(text, subwords):
+                self.warn(
+                    f"script of {name}",
+                    f"training never saw most letters of the {name} source {text[:40]!r}, so its "
+                    "translation is made up. Check the language, and the order of the sources",
+                )
+            pieces.append(ids[: member.cut])
+        return pieces
 
-    def _warn(self, text: str) -> None:
-        if text not in self._warnings:
-            self._warnings.add(text)
+    def warn(self, kind: str, text: str) -> None:
+        if kind not in self.warned:
+            self.warned.add(kind)
             note(f"warning: {text}")
+
+
+def _is_foreign(text: str, subwords: Subwords) -> bool:
+    letters = [letter for letter in text[:200] if letter.isalpha()]
+    return 2 * sum(UNK in subwords.encode(letter) for letter in letters) > len(letters)
 
 
 def _sentences_of(

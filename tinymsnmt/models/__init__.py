@@ -1,16 +1,10 @@
-"""Private. Whole models: layers called in order, and their backward passes in reverse."""
+"""Whole models: layers called in order, and their backward passes in reverse.
 
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+The names in `__all__` are public, and so are `rnn.Sizes` and `transformer.Sizes`.
+"""
 
-from tinymsnmt.models import rnn, transformer
+from tinymsnmt.models.decodable import BOS, EOS
+from tinymsnmt.models.rnn import RNN
+from tinymsnmt.models.transformer import Transformer
 
-__all__: list[str] = []
-
-Network: TypeAlias = rnn.RNN | transformer.Transformer
-SIZES: dict[str, Any] = {"lstm": rnn.Sizes, "transformer": transformer.Sizes}  # by --arch
-
-
-def sizes_in(settings: Mapping[str, Any]) -> rnn.Sizes | transformer.Sizes:
-    kind = SIZES[settings["arch"]]
-    return kind(*(settings[name] for name in kind._fields))
+__all__ = ["BOS", "EOS", "RNN", "Transformer"]

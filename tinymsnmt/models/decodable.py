@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tinymsnmt.backend.arrays import Array, namespace, upload
+from tinymsnmt.backend.arrays import Array, namespace
 from tinymsnmt.nn.packing import Ids
 
 UNK, BOS, EOS = 0, 1, 2  # unknown, beginning and end of sentence, in every vocabulary
@@ -23,12 +23,6 @@ def silence_empty(values: Array, side: Sequence[Ids]) -> None:
     """Zeroes the values (B, S, .) of empty sources, or a model new to them would read "stop"."""
     if len(empty := np.flatnonzero(~has_text(side))):
         values[namespace(values).asarray(empty)] = 0
-
-
-def side_by_side(sentence: Array, xp: Any) -> tuple[tuple[Array, ...], tuple[int, int]]:
-    """Gives each row a cell in a grid (B, K) with a line for each sentence. Also returns B, K."""
-    slot = np.arange(len(sentence)) - np.searchsorted(sentence, sentence)
-    return tuple(upload([sentence, slot], xp)), (int(sentence[-1]) + 1, int(slot.max()) + 1)
 
 
 class Decodable(Protocol):

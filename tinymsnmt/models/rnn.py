@@ -1,64 +1,67 @@
-"""The recurrent model of the first paper: bidirectional encoders and an attentional decoder."""
+"""The recurrent model: bidirectional encoders, and an attentional decoder."""
 
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinymsnmt.backend.arrays import Array, namespace
-from tinymsnmt.models.decodable import BOS, Sources, side_by_side, silence_empty
+from tinymsnmt.messages import InputError, check_number
+from tinymsnmt.models.decodable import BOS, Sources, silence_empty
 from tinymsnmt.nn import BiLSTM, Dropout, Embedding, Layer, Linear, Packing, cross_entropy, maxout
-from tinymsnmt.nn.attention import Memory
-from tinymsnmt.nn.decoder import Decoder
+from tinymsnmt.nn.attention import AdditiveAttention, Memory
+from tinymsnmt.nn.decoder import DECODERS, State
 from tinymsnmt.nn.loss import log_softmax
-from tinymsnmt.nn.lstm import lstm_cell
-from tinymsnmt.nn.packing import Ids, pack_batch
-from tinymsnmt.nn.parameters import Backward, Rng
+from tinymsnmt.nn.packing import Grid, Ids, Layout, pack_batch
+from tinymsnmt.nn.parameters import Backward, Rng, identity
+from tinymsnmt.nn.residual import LayerNorm
+from tinymsnmt.nn.slots import SideBySide, checked
 
 
 class Sizes(NamedTuple):
     embedding_size: int
-    hidden_size: int  # of the decoder, and of each direction of an encoder
+    hidden_size: int  # of the decoder
     attention_size: int
     maxout_size: int  # if it equals embedding_size, the output is tied to the target embedding
+    encoder_size: int | None = None  # of each direction; None is hidden_size
+    decoder: str = "bahdanau"  # or "luong"
 
 
-class State(NamedTuple):
-    """Hypotheses that differ only in their last piece share a parent, which is stored once."""
+class Source(Layer):
+    """Packed pieces (N,) -> states h (N, D) and final states (B, 2 hidden).
 
-    memories: list[Memory]  # for each encoder; an entry for each sentence
-    sentence: Array  # (parents,) on the host: the entry that each parent reads
-    s: Array  # (parents, H)
-    c: Array  # (parents, H)
-    parent: Array  # (rows,) on the host
-    attention: list[Array]  # for each encoder, (rows, S)
+    h = lstm(x), for embeddings x. If it is `lexical`, h = [layer_norm(lstm(x)); x].
+    """
 
-
-class Encoder(Layer):
-    """Packed pieces (N,) -> states (N, 2 H) and final states (B, 2 H)."""
-
-    def __init__(self, vocab_size: int, sizes: Sizes, rng: Rng) -> None:
-        self.embedding = Embedding(vocab_size, sizes.embedding_size, rng)
-        self.lstm = BiLSTM(sizes.embedding_size, sizes.hidden_size, rng)
+    def __init__(self, embedding: Embedding, lstm: Any, hidden: int, lexical: bool) -> None:
+        self.embedding, self.lstm = embedding, lstm
+        self.norm = LayerNorm(2 * hidden) if lexical else identity
+        self._width, self._lexical = 2 * hidden, lexical
 
     def __call__(
         self, ids: Array, packing: Packing, drop: Dropout
     ) -> tuple[tuple[Array, Array], Backward]:
         x, backward_embedding = self.embedding(ids)
         x, backward_drop = drop(x)
-        (states, final), backward_lstm = self.lstm(x, packing)
+        lstm = checked(self.lstm, (len(x), self._width), (len(packing.last), self._width))
+        (states, final), backward_lstm = lstm(x, packing)
+        states, backward_norm = self.norm(states)
+        h = namespace(x).concatenate([states, x], axis=1) if self._lexical else states
 
-        def backward(dstates: Array, dfinal: Array) -> None:
-            backward_embedding(backward_drop(backward_lstm(dstates, dfinal)))
+        def backward(dh: Array, dfinal: Array) -> None:
+            dx = backward_lstm(backward_norm(dh[:, : self._width]), dfinal)
+            backward_embedding(backward_drop(dx + dh[:, self._width :] if self._lexical else dx))
 
-        return (states, final), backward
+        return (h, final), backward
 
 
 class Bridge(Layer):
     """The decoder's first state, by Zoph and Knight's basic combiner: tanh(W [finals] + b)."""
 
-    def __init__(self, encoders: int, hidden: int, rng: Rng) -> None:
-        self.linear = Linear(encoders * 2 * hidden, hidden, rng)
+    def __init__(self, inputs: int, hidden: int, rng: Rng) -> None:
+        self.linear = Linear(inputs, hidden, rng)
 
     def __call__(self, finals: Sequence[Array]) -> tuple[Array, Backward]:
         xp = namespace(finals[0])
@@ -72,20 +75,35 @@ class Bridge(Layer):
 
 
 class ReadOut(Layer):
-    """logits = output(maxout(hidden([y; context; s]))), (N, V)."""
+    """logits = output(maxout(hidden(f))), (N, V), for features f = [y; context; s].
 
-    def __init__(self, inputs: int, size: int, vocab_size: int, rng: Rng) -> None:
+    The lexical read-out (after Nguyen and Chiang 2018) has `shortcuts`, the columns of f that hold
+    source embeddings: logits = output(layer_norm(maxout(hidden(f)) + each of those)).
+    """
+
+    def __init__(
+        self, inputs: int, size: int, vocab_size: int, rng: Rng, shortcuts: list[slice] | None
+    ) -> None:
         self.hidden = Linear(inputs, 2 * size, rng)
         self.output = Linear(size, vocab_size, rng)
+        self.norm = identity if shortcuts is None else LayerNorm(size)
+        self._shortcuts = shortcuts or []
 
     def __call__(self, features: Array, drop: Dropout) -> tuple[Array, Backward]:
-        x, backward_drop = drop(features)
-        x, backward_hidden = self.hidden(x)
+        f, backward_drop = drop(features)
+        x, backward_hidden = self.hidden(f)
         x, backward_maxout = maxout(x)
+        for columns in self._shortcuts:
+            x[:, : columns.stop - columns.start] += f[:, columns]
+        x, backward_norm = self.norm(x)
         logits, backward_output = self.output(x)
 
         def backward(dlogits: Array) -> Array:
-            return backward_drop(backward_hidden(backward_maxout(backward_output(dlogits))))
+            dx = backward_norm(backward_output(dlogits))
+            df = backward_hidden(backward_maxout(dx))
+            for columns in self._shortcuts:
+                df[:, columns] += dx[:, : columns.stop - columns.start]
+            return backward_drop(df)
 
         return logits, backward
 
@@ -93,8 +111,13 @@ class ReadOut(Layer):
 class RNN(Layer):
     """An encoder for each source vocabulary. With one, it is the baseline and concat model.
 
-    `knows_empty`: training shows it empty sources, so decoding need not silence them.
+    A subclass may put a layer of its own in any of the three slots; docs/own-layers.md has their
+    signatures. `knows_empty`: training shows it empty sources, so decoding need not silence them.
     """
+
+    Attention: Any = AdditiveAttention
+    Encoder: Any = BiLSTM
+    Combiner: Any = SideBySide
 
     def __init__(
         self,
@@ -104,104 +127,110 @@ class RNN(Layer):
         rng: Rng,
         knows_empty: bool = False,
     ) -> None:
-        (E, H, A, R), n = sizes, len(source_vocab_sizes)
+        (E, H, A, R, G, decoder), n, slots = Sizes(*sizes), len(source_vocab_sizes), type(self)
+        if decoder not in DECODERS:
+            raise InputError(f"decoder must be {' or '.join(DECODERS)}, not {decoder!r}")
+        lexical = decoder == "luong"
+        G = G or H
+        D = 2 * G + E * lexical  # of an encoder's state
         self.encoder_count, self._knows_empty = n, knows_empty
-        self.encoders = [Encoder(size, sizes, rng) for size in source_vocab_sizes]
-        self.bridge = Bridge(n, H, rng)
+        self.encoders = [
+            Source(Embedding(size, E, rng), slots.Encoder(E, G, rng), G, lexical)
+            for size in source_vocab_sizes
+        ]
+        self.bridge = Bridge(n * 2 * G, H, rng)
         self.embedding = Embedding(vocab_size, E, rng)
-        self.decoder = Decoder(n, E, H, A, rng)
-        self.readout = ReadOut(E + n * 2 * H + H, R, vocab_size, rng)
+        self._table = self.embedding.table
+        attentions = [slots.Attention(D, H, A, rng) for _ in range(n)]
+        combiner = slots.Combiner(n, D, H, rng)
+        C: Any = getattr(combiner, "size", None)
+        check_number(f"the size that {type(combiner).__name__} sets", C, 1, whole=True)
+        self.decoder: Any = DECODERS[decoder](attentions, combiner, E, H, rng)
+        # Each D columns of the context end in a mean of source embeddings.
+        shortcuts = [slice(end, end + min(E, R)) for end in range(D, C + 1, D)]
+        self.readout = ReadOut(E + C + H, R, vocab_size, rng, shortcuts if lexical else None)
         if R == E:
-            self.readout.output.W = self.embedding.table
+            self.readout.output.W = self._table
 
     def __call__(
         self, sources: Sources, targets: Sequence[Ids], drop: Dropout, smoothing: float = 0.0
     ) -> tuple[Array, Backward]:
         """The loss, summed over the target tokens. The decoder is fed the true previous piece."""
-        order = sorted(range(len(targets)), key=lambda i: -len(targets[i]))  # as the decoder needs
+        # With the longest target first, the n rows of a step are the sources' first n too.
+        order = sorted(range(len(targets)), key=lambda i: -len(targets[i]))
         previous = [[BOS, *target[:-1]] for target in targets]
         sides = [[side[i] for i in order] for side in (*sources, previous, targets)]
         *packed, (previous_ids, packing), (target_ids, _) = pack_batch(sides, self.xp)
-        source_packings = [source_packing for _, source_packing in packed]
 
-        (s, encoded), backward_encode = self._encode(packed, drop)
-        y, backward_embedding = self.embedding(previous_ids)
-        y, backward_drop = drop(y)
-        features, backward_decoder = self.decoder(y, s, encoded, packing, source_packings)
-        logits, backward_readout = self.readout(features, drop)
+        state, backward_encode = self._encode(packed, drop)
+        logits, backward_decode = self._decode(previous_ids, state, packing, drop)
         loss, backward_loss = cross_entropy(logits, target_ids, smoothing)
 
         def backward(dloss: float | Array = 1.0) -> None:
-            dy, ds, dencoded = backward_decoder(backward_readout(backward_loss(dloss)))
-            backward_embedding(backward_drop(dy))
-            backward_encode(ds, dencoded)
+            backward_encode(backward_decode(backward_loss(dloss)))
 
         return loss, backward
 
     def _encode(
         self, packed: Sequence[tuple[Array, Packing]], drop: Dropout
-    ) -> tuple[tuple[Array, list[Array]], Backward]:
-        encoded, finals, backward_encoders = [], [], []
+    ) -> tuple[State, Backward]:
+        memories, finals, backward_encoders = [], [], []
         for encoder, (ids, packing) in zip(self.encoders, packed, strict=True):
-            (states, final), backward_encoder = encoder(ids, packing, drop)
-            encoded.append(states)
+            (h, final), backward_encoder = encoder(ids, packing, drop)
+            memories.append(Memory(h, packing))
             finals.append(final)
             backward_encoders.append(backward_encoder)
         s, backward_bridge = self.bridge(finals)
 
-        def backward(ds: Array, dencoded: Sequence[Array]) -> None:
+        def backward(ds: Array) -> None:
             for k, dfinal in enumerate(backward_bridge(ds)):
-                backward_encoders[k](dencoded[k], dfinal)
+                backward_encoders[k](memories[k].backward(), dfinal)
 
-        return (s, encoded), backward
+        return State.first(memories, s), backward
+
+    def _decode(
+        self, previous: Array, state: State, layout: Layout, drop: Dropout
+    ) -> tuple[Array, Backward]:
+        y, backward_embedding = self.embedding(previous)
+        y, backward_drop = drop(y)
+        features, backward_decoder = self.decoder(y, state, layout)
+        logits, backward_readout = self.readout(features, drop)
+
+        def backward(dlogits: Array) -> Array:
+            dy, ds = backward_decoder(backward_readout(dlogits))
+            backward_embedding(backward_drop(dy))
+            return ds
+
+        return logits, backward
 
     @property
     def xp(self) -> Any:
-        return namespace(self.embedding.table.value)
+        return namespace(self._table.value)
 
     def start(self, sources: Sources) -> State:
-        packed = pack_batch(sources, self.xp)
-        (s, encoded), _ = self._encode(packed, Dropout())
-        attentions = zip(self.decoder.attentions, encoded, packed, strict=True)
-        memories = [attention.remember(h, packing)[0] for attention, h, (_, packing) in attentions]
+        state, _ = self._encode(pack_batch(sources, self.xp), Dropout())
         if not self._knows_empty:
-            for memory, side in zip(memories, sources, strict=True):
+            for memory, side in zip(state.memories, sources, strict=True):
                 silence_empty(memory.values, side)
-        rows = np.arange(len(s))
-        return State(memories, rows, s, self.xp.zeros_like(s), rows, [])
+        return state
 
     def step(self, state: State, previous: Array) -> tuple[Array, State]:
-        xp, parent = self.xp, self.xp.asarray(state.parent)
-        contexts, weights = self._attend(state)
-        x = xp.concatenate([*contexts, state.s], axis=1)  # has not seen the previous piece yet
-        y, _ = self.embedding(xp.asarray(previous))
-        z, _ = self.decoder.input(y)
-        z += (x @ self.decoder.U.value)[parent]
-        (s, c), _ = lstm_cell(z, state.c[parent])
-        features = xp.concatenate([y, *(context[parent] for context in contexts), s], axis=1)
-        logits, _ = self.readout(features, Dropout())
-        sentence, attention = state.sentence[state.parent], [a[parent] for a in weights]
-        after = State(state.memories, sentence, s, c, np.arange(len(s)), attention)
-        return log_softmax(logits), after
-
-    def _attend(self, state: State) -> tuple[list[Array], list[Array]]:
-        """Each parent's contexts and weights. Attention takes a sentence's queries side by side."""
-        cells, shape = side_by_side(state.sentence, self.xp)
-        queries = self.xp.zeros((*shape, state.s.shape[1]), state.s.dtype)  # (B, K, H)
-        queries[cells] = state.s
-        contexts, weights = [], []
-        for attention, memory in zip(self.decoder.attentions, state.memories, strict=True):
-            (context, a), _ = attention.look(memory, queries)
-            contexts.append(context[cells])
-            weights.append(a[cells])
-        return contexts, weights
+        after, sentence = replace(state, attention=[]), state.sentence[state.parent]
+        logits, _ = self._decode(
+            self.xp.asarray(previous), after, Grid(sentence, self.xp), Dropout()
+        )
+        return log_softmax(logits), replace(after, sentence=sentence, parent=...)
 
     def reorder(self, state: State, rows: Array) -> State:
         xp, memories = self.xp, state.memories
-        parents, parent = np.unique(state.parent[rows], return_inverse=True)
+        own = np.arange(len(state.s))[state.parent][rows]
+        parents, parent = np.unique(own, return_inverse=True)
         running, sentence = np.unique(state.sentence[parents], return_inverse=True)
-        if len(running) < len(memories[0].keys):  # forget the sentences that have no row left
-            running = xp.asarray(running)
-            memories = [Memory(*(x[running] for x in memory)) for memory in memories]
-        parents = xp.asarray(parents)
-        return State(memories, sentence, state.s[parents], state.c[parents], parent, [])
+        if memories[0].keys is None:  # not read yet, and the keys are made for all sentences
+            sentence = state.sentence[parents]
+        elif len(running) < len(memories[0].keys):  # forget the sentences that have no row left
+            running, memories = xp.asarray(running), [copy(memory) for memory in memories]
+            for m in memories:
+                m.keys, m.values, m.mask = m.keys[running], m.values[running], m.mask[running]
+        s, c = state.s[xp.asarray(parents)], state.c[xp.asarray(rows)]
+        return State(memories, sentence, s, c, ... if np.array_equal(own, parents) else parent)

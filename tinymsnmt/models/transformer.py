@@ -1,26 +1,28 @@
 """The Transformer of the second paper, with the norm before each sublayer, as in OpenNMT."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinymsnmt.backend.arrays import Array, namespace
-from tinymsnmt.models.decodable import BOS, Sources, Targets, side_by_side, silence_empty
+from tinymsnmt.models.decodable import BOS, Sources, Targets, silence_empty
 from tinymsnmt.nn import Dropout, Embedding, Layer, Linear, Packing, cross_entropy
 from tinymsnmt.nn.loss import log_softmax
 from tinymsnmt.nn.multihead import (
+    Cache,
     CrossAttention,
     SelfAttention,
-    dot_attend,
     future_mask,
     padding_mask,
 )
-from tinymsnmt.nn.packing import pack_batch
+from tinymsnmt.nn.packing import Grid, Layout, pack_batch
 from tinymsnmt.nn.parameters import Backward, Rng
 from tinymsnmt.nn.residual import FeedForward, LayerNorm, Residual
 
-Encoded = tuple[Array, Packing, Array]  # an encoder's output (N, E), its packing and its mask
+# An encoder's output (N, E), its packing and its mask. In decoding, the caches replace the output.
+Encoded = tuple[Array | None, Packing, Array]
 
 
 class Sizes(NamedTuple):
@@ -31,11 +33,16 @@ class Sizes(NamedTuple):
 
 
 class State(NamedTuple):
-    memories: list[list[Array]]  # [layer][encoder] keys and values (B, S, 2 E), for each sentence
-    masks: list[Array]  # [encoder]
+    encoded: list[Encoded]
+    caches: list[list[Cache]]  # [layer]: its own, for each row; then each source's, by sentence
     sentence: Array  # (rows,) on the host
-    caches: list[Array]  # [layer] keys and values of the pieces so far, (rows, T, 2 E)
-    attention: list[Array]  # [encoder] (rows, S): the last layer's, averaged over its heads
+
+    @property
+    def attention(self) -> list[Array]:
+        """[encoder] (rows, S): the last layer's, averaged over its heads."""
+        weights = [cache.weights for cache in self.caches[-1][1:]]
+        grid = Grid(self.sentence, namespace(weights[0]))
+        return [grid.unpad(a.sum(axis=1)) / a.shape[1] for a in weights]
 
 
 def sinusoids(positions: Array, like: Array) -> Array:
@@ -56,12 +63,19 @@ class Block(Layer):
         self.feed = Residual(FeedForward(E, F, rng), E)
 
     def __call__(
-        self, x: Array, packing: Packing, mask: Array, encoded: Sequence[Encoded], drop: Dropout
+        self,
+        x: Array,
+        packing: Layout,
+        mask: Array,
+        encoded: Sequence[Encoded],
+        drop: Dropout,
+        caches: Sequence[Cache | None] = (),
     ) -> tuple[Array, Backward]:
-        x, backward_own = self.own(x, drop, packing, mask)
+        own_cache, *caches = caches or [None] * (1 + len(encoded))
+        x, backward_own = self.own(x, drop, packing, mask, own_cache)
         backward_crosses = []
-        for cross, source in zip(self.crosses, encoded, strict=True):
-            x, backward_cross = cross(x, drop, packing, *source)
+        for cross, source, cache in zip(self.crosses, encoded, caches, strict=True):
+            x, backward_cross = cross(x, drop, packing, *source, cache)
             backward_crosses.append(backward_cross)
         x, backward_feed = self.feed(x, drop)
 
@@ -84,14 +98,14 @@ class Stack(Layer):
         self.norm = LayerNorm(sizes.embedding_size)
 
     def __call__(
-        self, ids: Array, packing: Packing, encoded: Sequence[Encoded], drop: Dropout
+        self, ids: Array, packing: Any, encoded: Sequence[Encoded], drop: Dropout, caches: Any = ()
     ) -> tuple[Array, Backward]:
         x, backward_embedding = self.embedding(ids)
         x, backward_drop = drop(x + sinusoids(packing.positions, x))
         mask = future_mask(x, packing) if encoded else padding_mask(x, packing)
         backward_blocks = []
-        for block in self.blocks:
-            x, backward_block = block(x, packing, mask, encoded, drop)
+        for block, own in zip_longest(self.blocks, caches):
+            x, backward_block = block(x, packing, mask, encoded, drop, own)
             backward_blocks.append(backward_block)
         x, backward_norm = self.norm(x)
 
@@ -147,7 +161,7 @@ class Transformer(Layer):
     def _encode(
         self, packed: Sequence[tuple[Array, Packing]], drop: Dropout
     ) -> tuple[list[Encoded], list[Backward]]:
-        encoded, backward_encoders = [], []
+        encoded, backward_encoders = list[Encoded](), []
         for encoder, (ids, packing) in zip(self.encoders, packed, strict=True):
             x, backward_encoder = encoder(ids, packing, [], drop)
             encoded.append((x, packing, padding_mask(x, packing)))
@@ -160,52 +174,31 @@ class Transformer(Layer):
 
     def start(self, sources: Sources) -> State:
         encoded, _ = self._encode(pack_batch(sources, self.xp), Dropout())
-        memories = [
-            [
-                packing.pad(cross.inner.pair(x)[0])
-                for cross, (x, packing, _) in zip(block.crosses, encoded, strict=True)
-            ]
-            for block in self.decoder.blocks
-        ]
-        if not self._knows_empty:
-            for memory in memories:
-                for pairs, side in zip(memory, sources, strict=True):
-                    silence_empty(pairs, side)
-        caches = [memory[0][:, :0] for memory in memories]  # empty, of the right shape
+        caches = []
+        for block in self.decoder.blocks:
+            pairs = []
+            for cross, (x, packing, _), side in zip(block.crosses, encoded, sources, strict=True):
+                pairs.append(packing.pad(cross.inner.pair(x)[0]))  # type: ignore[arg-type]
+                if not self._knows_empty:
+                    silence_empty(pairs[-1], side)
+            caches.append([Cache(pairs[0][:, :0]), *map(Cache, pairs)])  # its own is still empty
         return State(
-            memories, [mask for *_, mask in encoded], np.arange(len(caches[0])), caches, []
+            [(None, p, mask) for _, p, mask in encoded], caches, np.arange(len(sources[0]))
         )
 
     def step(self, state: State, previous: Array) -> tuple[Array, State]:
-        """Stack and Block for one position, whose past is in the caches."""
-        xp, caches = self.xp, []
-        x, _ = self.decoder.embedding(xp.asarray(previous))  # (rows, E)
-        x += sinusoids(xp.full(1, state.caches[0].shape[1]), x)
-        cells, (B, K) = side_by_side(state.sentence, xp)
-        for block, memory, cache in zip(
-            self.decoder.blocks, state.memories, state.caches, strict=True
-        ):
-            own, (normed, _) = block.own.inner.attention, block.own.norm(x)
-            caches.append(xp.concatenate([cache, own.pair(normed)[0][:, None]], axis=1))
-            (context, _), _ = dot_attend(own.query(normed)[0][:, None], caches[-1], 0.0, own.heads)
-            x += own.output(context[:, 0])[0]
-            attention = []
-            for cross, pairs, mask in zip(block.crosses, memory, state.masks, strict=True):
-                queries = xp.zeros((B, K, x.shape[1]), x.dtype)  # a sentence's share its memory
-                queries[cells], _ = cross.inner.query(cross.norm(x)[0])
-                (context, a), _ = dot_attend(queries, pairs, mask, cross.inner.heads)
-                x += cross.inner.output(context[cells])[0]
-                attention.append(a.sum(axis=1)[cells] / cross.inner.heads)
-            x, _ = block.feed(x, Dropout())
-        logits, _ = self.output(self.decoder.norm(x)[0])
-        return log_softmax(logits), state._replace(caches=caches, attention=attention)
+        caches = [[Cache(cache.pairs) for cache in layer] for layer in state.caches]
+        grid = Grid(state.sentence, self.xp, position=caches[0][0].pairs.shape[1])
+        x, _ = self.decoder(self.xp.asarray(previous), grid, state.encoded, Dropout(), caches)
+        return log_softmax(self.output(x)[0]), state._replace(caches=caches)
 
     def reorder(self, state: State, rows: Array) -> State:
-        memories, masks = state.memories, state.masks
         running, sentence = np.unique(state.sentence[rows], return_inverse=True)
-        if len(running) < len(masks[0]):  # forget the sentences that have no row left
-            running = self.xp.asarray(running)
-            memories = [[pairs[running] for pairs in memory] for memory in memories]
-            masks = [mask[running] for mask in masks]
+        # Forget the sentences that have no row left.
+        kept = self.xp.asarray(running) if len(running) < len(state.encoded[0][2]) else ...
         rows = self.xp.asarray(rows)
-        return State(memories, masks, sentence, [cache[rows] for cache in state.caches], [])
+        caches = [
+            [Cache(own.pairs[rows]), *(Cache(cache.pairs[kept]) for cache in others)]
+            for own, *others in state.caches
+        ]
+        return State([(None, p, mask[kept]) for _, p, mask in state.encoded], caches, sentence)

@@ -10,23 +10,31 @@ A attention, V vocabulary, K hypotheses of one sentence.
 The names in `__all__` are public. The rest is private and may change.
 """
 
+from tinymsnmt.nn.adam import Adam
+from tinymsnmt.nn.attention import AdditiveAttention
 from tinymsnmt.nn.dropout import Dropout
 from tinymsnmt.nn.embedding import Embedding
 from tinymsnmt.nn.linear import Linear, maxout
-from tinymsnmt.nn.loss import cross_entropy
-from tinymsnmt.nn.lstm import LSTM, BiLSTM
+from tinymsnmt.nn.loss import cross_entropy, log_softmax
+from tinymsnmt.nn.lstm import LSTM, BiLSTM, lstm_cell
 from tinymsnmt.nn.packing import Packing
 from tinymsnmt.nn.parameters import Layer, Parameter
+from tinymsnmt.nn.residual import LayerNorm
 
 __all__ = [
     "LSTM",
+    "Adam",
+    "AdditiveAttention",
     "BiLSTM",
     "Dropout",
     "Embedding",
     "Layer",
+    "LayerNorm",
     "Linear",
     "Packing",
     "Parameter",
     "cross_entropy",
+    "log_softmax",
+    "lstm_cell",
     "maxout",
 ]

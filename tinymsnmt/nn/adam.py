@@ -2,8 +2,45 @@
 
 from tinymsnmt.backend.arrays import Array, Scalar, blocks, namespace, scalar
 from tinymsnmt.backend.twins import has_cuda_twin
+from tinymsnmt.messages import InputError, check_number
+from tinymsnmt.nn.parameters import Layer, find_parameters
 
 EPSILON = 1e-8
+
+
+class Adam:
+    """Trains any layer. `rate` may change between steps. `clip_norm` shortens a longer gradient."""
+
+    def __init__(
+        self,
+        layer: Layer,
+        rate: float,
+        betas: tuple[float, float] = (0.9, 0.98),
+        clip_norm: float | None = None,
+    ) -> None:
+        for name, value in (("rate", rate), ("clip_norm", clip_norm or 0)):
+            check_number(name, value, 0)
+        for beta in betas:
+            check_number("each of betas", beta, 0, 1)
+        self.rate, self._betas, self._clip_norm, self._steps = rate, betas, clip_norm, 0
+        self._parameters = list(find_parameters(layer).values())
+        if not self._parameters:
+            raise InputError("Adam needs a layer with a Parameter in it")
+        self._moments = [
+            namespace(p.value).zeros((2, p.value.size), p.value.dtype) for p in self._parameters
+        ]
+
+    def step(self) -> None:
+        """Updates the weights, and clears the gradients."""
+        self._steps += 1
+        grads, clip = [p.grad.reshape(-1) for p in self._parameters], 1.0
+        if self._clip_norm:
+            clip = clipping(sum(grad @ grad for grad in grads) ** 0.5, self._clip_norm)
+        for p, grad, moments in zip(self._parameters, grads, self._moments, strict=True):
+            values = p.value.reshape(-1)  # a copy, if the value is not contiguous
+            adam_step(values, grad, moments, self._steps, self.rate, self._betas, clip)
+            p.value[...] = values.reshape(p.value.shape)
+            p.grad.fill(0)
 
 
 def linear_schedule(step: int, steps: int, warmup_steps: int, decay_fraction: float) -> float:

@@ -1,111 +1,139 @@
-"""Additive attention (Bahdanau, Cho and Bengio 2015)."""
+"""Additive attention (Bahdanau, Cho and Bengio 2015), and the memory that a decoder reads by it."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any
 
-from tinymsnmt.backend.arrays import Array, namespace
+from tinymsnmt.backend.arrays import Array, blocks, namespace, tanh_of_sums
 from tinymsnmt.backend.twins import has_cuda_twin
 from tinymsnmt.nn.linear import Linear
 from tinymsnmt.nn.loss import softmax
 from tinymsnmt.nn.packing import Packing
-from tinymsnmt.nn.parameters import Backward, Layer, Rng, uniform
-
-Read = Callable[[Array], tuple[Array, Backward]]
-
-
-class Memory(NamedTuple):
-    """An encoded source, padded, with all that does not depend on the decoder."""
-
-    keys: Array  # (B, S, A)  W h_j + b
-    values: Array  # (B, S, 2 H)  h_j
-    mask: Array  # (B, S)  0 at a token, -inf at padding
+from tinymsnmt.nn.parameters import Backward, Layer, Rng, identity, uniform
+from tinymsnmt.nn.slots import checked
 
 
 @has_cuda_twin
-def attend(
-    query: Array, keys: Array, values: Array, mask: Array, v: Array
-) -> tuple[tuple[Array, Array], Backward]:
-    """e_j = v . tanh(key_j + query)      a = softmax(e)      context = sum_j a_j value_j
+def additive_weights(queries: Array, keys: Array, v: Array, mask: Array) -> tuple[Array, Backward]:
+    """e_tj = v . tanh(query_t + key_j)    a = softmax(e)    (B, T, A), (B, S, A) -> (B, T, S)"""
+    xp, (B, T, A) = namespace(queries), queries.shape
+    parts = blocks(keys, times=T)  # a few sentences at a time: `hidden` is (., T, S, A)
+    hiddens = [tanh_of_sums(queries[part], keys[part]) for part in parts]
+    e = xp.concatenate([hidden.reshape(-1, A) @ v for hidden in hiddens]).reshape(B, T, -1)
+    a = softmax(xp.where(mask[:, None], e, -float("inf")))
 
-    A sentence's K queries (B, K, A) share its memory. The backward pass is for training: K = 1.
-    """
-    xp, (B, K, A) = namespace(query), query.shape
-    hidden = keys[:, None] + query[:, :, None]  # (B, K, S, A)
-    xp.tanh(hidden, out=hidden)
-    a = softmax((hidden.reshape(-1, A) @ v).reshape(B, K, -1) + mask[:, None])  # (B, K, S)
+    def backward(da: Array) -> tuple[Array, Array, Array]:
+        de = a * (da - (a * da).sum(axis=2, keepdims=True))  # through the softmax
+        dqueries, dkeys, dv = xp.empty_like(queries), xp.empty_like(keys), xp.zeros_like(v)
+        for part, hidden in zip(parts, hiddens, strict=True):
+            dv += de[part].reshape(-1) @ hidden.reshape(-1, A)
+            # d(query_t + key_j) = de_tj (1 - hidden_tj^2) v. The factor v waits for the sums.
+            slope = xp.subtract(1, xp.square(hidden, out=hidden), out=hidden)
+            dqueries[part] = xp.einsum("bts,btsa->bta", de[part], slope) * v
+            dkeys[part] = xp.einsum("bts,btsa->bsa", de[part], slope) * v
+        return dqueries, dkeys, dv
 
-    def backward(dcontext: Array, dkeys: Array) -> tuple[Array, Array]:
-        """Returns dquery and dv. Adds the keys' gradient, without its factor v, into `dkeys`."""
-        da = (values @ dcontext[:, :, None]).reshape(B, 1, -1)
-        de = a * (da - (a * da).sum(axis=2, keepdims=True))  # (B, 1, S), through the softmax
-        dv = de.reshape(-1) @ hidden.reshape(-1, A)
-        # d(key + query) = de v (1 - hidden^2). Every term has the factor v, so it is applied
-        # after the sums, where the arrays are small.
-        slope = xp.subtract(1, xp.square(hidden, out=hidden), out=hidden)[:, 0]  # (B, S, A)
-        dquery = (de @ slope)[:, 0] * v  # (B, A)
-        dkeys += xp.multiply(slope, de.transpose(0, 2, 1), out=slope)
-        return dquery, dv
-
-    return (a @ values, a), backward  # the context is (B, K, 2 H)
+    return a, backward
 
 
 class AdditiveAttention(Layer):
-    """Attends to an encoder's states: key_j = W h_j + b, value_j = h_j and query = s U."""
+    """Weights (B, T, S), from queries s (B, T, Q), values h (B, S, D) and a mask (B, S) of tokens.
+
+    query_t = s_t U      key_j = W h_j + b      weights = additive_weights(queries, keys)
+    """
 
     def __init__(self, value_size: int, query_size: int, size: int, rng: Rng) -> None:
         self.key = Linear(value_size, size, rng)
         self.U = uniform(rng, query_size, size)
         self.v = uniform(rng, size)
 
-    def remember(self, h: Array, packing: Packing) -> tuple[Memory, Backward]:
-        keys, backward_key = self.key(h)
-        mask = packing.pad(namespace(h).zeros(len(h), h.dtype), fill=-float("inf"))
+    def __call__(self, queries: Array, values: Any, mask: Any = None) -> tuple[Any, Backward]:
+        if isinstance(values, Packing):
+            return self._one_step_at_a_time(queries, values)
+        B, S, D = values.shape
+        keys, backward_key = self.key(values.reshape(B * S, D))
+        weights, backward_weights = self._weigh(queries, keys.reshape(B, S, -1), mask)
 
-        def backward(dkeys: Array, dvalues: Array) -> Array:
-            return backward_key(packing.unpad(dkeys)) + packing.unpad(dvalues)
+        def backward(dweights: Array) -> tuple[Array, Array]:
+            dqueries, dkeys = backward_weights(dweights)
+            return dqueries, backward_key(dkeys.reshape(B * S, -1)).reshape(B, S, D)
 
-        return Memory(packing.pad(keys), packing.pad(h), mask), backward
+        return weights, backward
 
-    def look(self, memory: Memory, s: Array) -> tuple[tuple[Array, Array], Backward]:
-        """`attend`, for K states s (B, K, H) of each of the first B sentences."""
-        B, K, H = s.shape
-        query = (s.reshape(B * K, H) @ self.U.value).reshape(B, K, -1)
-        return attend(query, memory.keys[:B], memory.values[:B], memory.mask[:B], self.v.value)
+    def _weigh(self, s: Array, keys: Array, mask: Array) -> tuple[Array, Backward]:
+        B, T, Q = s.shape
+        queries = (s.reshape(B * T, Q) @ self.U.value).reshape(B, T, -1)
+        weights, backward_weights = additive_weights(queries, keys, self.v.value, mask)
 
-    def __call__(self, h: Array, packing: Packing) -> tuple[Read, Backward]:
-        """Opens the encoder's states h (N, 2 H) to a decoder, which calls `read` at every step.
+        def backward(dweights: Array) -> tuple[Array, Array]:
+            dqueries, dkeys, dv = backward_weights(dweights)
+            dqueries = dqueries.reshape(B * T, -1)
+            self.v.grad += dv
+            self.U.grad += s.reshape(B * T, Q).T @ dqueries
+            return (dqueries @ self.U.value.T).reshape(B, T, Q), dkeys
 
-        The backward pass of a read returns only ds, which the step before is waiting for. The
-        rest can wait: after the last of them, `backward()` sums over all reads and returns dh.
-        """
-        xp = namespace(h)
-        memory, backward_memory = self.remember(h, packing)
-        dkeys = xp.zeros_like(memory.keys)
-        reads = []
+        return weights, backward
+
+    def _one_step_at_a_time(self, h: Array, packing: Packing) -> tuple[Any, Backward]:
+        """`read, backward = attention(h, packing)`, where `read` maps s (B, Q) to the context."""
+        memory = Memory(h, packing)
 
         def read(s: Array) -> tuple[Array, Backward]:
-            (context, a), backward_attend = self.look(memory, s[:, None])
+            (context, _), backward_read = memory.read(self, s[:, None])
+            return context[:, 0], lambda dcontext: backward_read(dcontext[:, None])[:, 0]
 
-            def backward_read(dcontext: Array) -> Array:
-                dquery, dv = backward_attend(dcontext, dkeys[: len(s)])
-                self.v.grad += dv
-                reads.append((s, dquery, a[:, 0], dcontext))
-                return dquery @ self.U.value.T
-
-            return context[:, 0], backward_read
-
-        def backward() -> Array:
-            s, dquery, a, dcontext = zip(*reads, strict=True)
-            self.U.grad += xp.concatenate(s).T @ xp.concatenate(dquery)
-            dvalues = _stack(a, len(dkeys)).transpose(0, 2, 1) @ _stack(dcontext, len(dkeys))
-            return backward_memory(dkeys * self.v.value, dvalues)
-
-        return read, backward
+        return read, memory.backward
 
 
-def _stack(steps: tuple[Array, ...], B: int) -> Array:
-    """T arrays (n, D) with n <= B -> (B, T, D), filled up with zeros."""
-    stacked = namespace(steps[0]).zeros((B, len(steps), steps[0].shape[1]), steps[0].dtype)
-    for t, step in enumerate(steps):
-        stacked[: len(step), t] = step
-    return stacked
+class Memory:
+    """An encoder's states h (N, D), open to a decoder: context_t = sum_j weights_tj h_j.
+
+    The backward pass of a read returns only dqueries, which the step before may be waiting for.
+    The rest can wait: after the last of them, `backward()` sums over all reads and returns dh.
+    """
+
+    def __init__(self, h: Array, packing: Packing) -> None:
+        self._h, self._packing = h, packing
+        self.values = packing.pad(h)  # (B, S, D)
+        self.mask = packing.pad(namespace(h).ones(len(h), bool))  # (B, S)
+        self.keys: Any = None  # made at the first read
+        self._backward_keys: Backward
+        self._dkeys: Any = None
+        self._reads: list[tuple[Array, Array]] = []  # weights, dcontext
+
+    def read(self, attention: Any, queries: Array) -> tuple[tuple[Array, Array], Backward]:
+        """Contexts (n, T, D) and weights (n, T, S), for T queries of the first n sentences."""
+        # The stock layer's keys are the same at every read. Any other layer gets the values.
+        is_stock, (n, T, _) = type(attention) is AdditiveAttention, queries.shape
+        if self.keys is None:
+            keys, self._backward_keys = (attention.key if is_stock else identity)(self._h)
+            self.keys = self._packing.pad(keys)
+        keys, values, mask = self.keys[:n], self.values[:n], self.mask[:n]
+        weigh = attention._weigh if is_stock else checked(attention, (n, T, mask.shape[1]))
+        weights, backward_weights = weigh(queries, keys, mask)
+
+        def backward(dcontext: Array) -> Array:
+            dqueries, dkeys = backward_weights(dcontext @ values.swapaxes(1, 2))
+            if self._dkeys is None:
+                self._dkeys = namespace(keys).zeros_like(self.keys)
+            self._dkeys[:n] += dkeys
+            self._reads.append((weights, dcontext))
+            return dqueries
+
+        return (weights @ values, weights), backward
+
+    def backward(self) -> Array:
+        weights, dcontexts = (_join(x, len(self.mask)) for x in zip(*self._reads, strict=True))
+        dvalues, unpad = weights.swapaxes(1, 2) @ dcontexts, self._packing.unpad
+        dh = unpad(dvalues) + self._backward_keys(unpad(self._dkeys))  # h was value and key
+        self.__dict__.clear()  # frees the arrays now, although a read's closure may live on
+        return dh
+
+
+def _join(reads: tuple[Array, ...], B: int) -> Array:
+    """Arrays (n, T, .) with n <= B -> (B, T times as many, .), filled up with zeros."""
+    if len(reads) == 1 and len(reads[0]) == B:
+        return reads[0]
+    _, T, width = reads[0].shape
+    joined = namespace(reads[0]).zeros((B, len(reads), T, width), reads[0].dtype)
+    for k, read in enumerate(reads):
+        joined[: len(read), k] = read
+    return joined.reshape(B, -1, width)

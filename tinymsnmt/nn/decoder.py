@@ -1,71 +1,149 @@
-"""The attentional LSTM decoder, with one attention for each source."""
+"""Two attentional LSTM decoders. One attends after its LSTM, and the other before it.
+
+Both map y (N, E), the embedding of each previous piece, to [y_t; context_t; s_t]. Training calls
+them for all steps at once. Decoding makes the same call for one step, and carries the State on.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from tinymsnmt.backend.arrays import Array, namespace
 from tinymsnmt.backend.tiles import multiplier
-from tinymsnmt.nn.attention import AdditiveAttention
-from tinymsnmt.nn.lstm import gate_inputs, lstm_cell
-from tinymsnmt.nn.packing import Packing
+from tinymsnmt.nn.attention import Memory
+from tinymsnmt.nn.lstm import gate_inputs, lstm_cell, through_time
+from tinymsnmt.nn.packing import Grid, Layout
 from tinymsnmt.nn.parameters import Backward, Layer, Rng, uniform
+from tinymsnmt.nn.slots import checked
+
+
+@dataclass
+class State:
+    """Where a decoder starts. In decoding, a call leaves its new s, c and attention here.
+
+    In training a row is a sentence, and the longest target comes first. In a search a row is a
+    hypothesis. Those that differ only in their last piece have the same s, which is stored once.
+    """
+
+    memories: list[Memory]  # for each encoder
+    sentence: Array  # (parents,) on the host: whose memory each s reads
+    s: Array  # (parents, H)
+    c: Array  # (rows, H)
+    parent: Any = ...  # (rows,) on the host: each row's s; `...` if each has its own
+    attention: list[Array] | None = None  # for each encoder, (rows, S); None in training
+
+    @classmethod
+    def first(cls, memories: list[Memory], s: Array) -> "State":
+        return cls(memories, np.arange(len(s)), s, namespace(s).zeros_like(s))
+
+    def for_rows(self, x: Array) -> Array:
+        """(parents, .) -> (rows, .)"""
+        return x if self.parent is ... else x[namespace(x).asarray(self.parent)]
 
 
 class Decoder(Layer):
-    """context_t = [attention(s_{t-1}) of each source], of width C
-    s_t, c_t = lstm_cell(input(y_t) + [context_t; s_{t-1}] U, c_{t-1})
+    """context = combiner([the weighted mean of each source's states, by its attention to s], s)"""
+
+    feeds_context = False  # to the LSTM
+
+    def __init__(
+        self, attentions: Sequence[Any], combiner: Any, inputs: int, hidden: int, rng: Rng
+    ) -> None:
+        self.attentions, self.combiner = list(attentions), combiner
+        self.input = gate_inputs(inputs, hidden, rng)
+        self.U = uniform(rng, combiner.size * self.feeds_context + hidden, 4 * hidden)
+
+    def _look(self, s: Array, layout: Layout, state: State) -> tuple[Array, Backward]:
+        """s (N, H) -> context (N, C)"""
+        queries, sources = layout.pad(s), zip(self.attentions, state.memories, strict=True)
+        reads = [memory.read(attention, queries) for attention, memory in sources]
+        contexts = namespace(s).stack([layout.unpad(own) for (own, _), _ in reads], axis=1)
+        context, backward_combiner = checked(self.combiner, (len(s), self.combiner.size))(
+            contexts, s
+        )
+        if state.attention is not None:
+            state.attention = [layout.unpad(weights) for (_, weights), _ in reads]
+            if hasattr(self.combiner, "shares"):  # the sources compete
+                shares = self.combiner.shares(contexts, s)
+                state.attention = [a * shares[:, k, None] for k, a in enumerate(state.attention)]
+
+        def backward(dcontext: Array) -> Array:
+            dcontexts, ds = backward_combiner(dcontext)
+            for k, (_, backward_read) in enumerate(reads):
+                ds = ds + layout.unpad(backward_read(layout.pad(dcontexts[:, k])))
+            return ds
+
+        return context, backward
+
+
+class Luong(Decoder):
+    """s_t, c_t = lstm_cell(input(y_t) + s_{t-1} U, c_{t-1})      context_t = look(s_t)
+
+    Luong, Pham and Manning 2015, without input feeding. Nothing in the time loop waits for
+    attention, so that runs once, for all steps.
     """
 
-    def __init__(self, sources: int, inputs: int, hidden: int, attention: int, rng: Rng) -> None:
-        self.attentions = [
-            AdditiveAttention(2 * hidden, hidden, attention, rng) for _ in range(sources)
-        ]
-        self.input = gate_inputs(inputs, hidden, rng)
-        self.U = uniform(rng, sources * 2 * hidden + hidden, 4 * hidden)
-
-    def __call__(
-        self,
-        y: Array,  # (N, E) the embedding of each previous word
-        s: Array,  # (B, H) the first state
-        encoded: Sequence[Array],  # the states of each encoder
-        packing: Packing,
-        source_packings: Sequence[Packing],
-    ) -> tuple[Array, Backward]:
-        """Returns [y_t; context_t; s_t], (N, E + C + H)."""
-        if not packing._is_longest_first:  # a step's n rows must be the sources' first n too
-            raise ValueError("sort the batch by the length of its targets, the longest first")
-        xp, (N, E), (B, H) = namespace(y), y.shape, s.shape
-        C = len(self.U.value) - H
-        sources = zip(self.attentions, encoded, source_packings, strict=True)
-        reads, backward_attentions = zip(*(layer(h, p) for layer, h, p in sources), strict=True)
+    def __call__(self, y: Array, state: State, layout: Layout) -> tuple[Array, Backward]:
+        xp, first, s = namespace(y), layout.steps[0], state.s
         z, backward_input = self.input(y)  # (N, 4 H)
-        times_U = multiplier(self.U.value)
-        x = xp.empty((N, C + H), z.dtype)  # [context_t; s_{t-1}] of every token
-        states, c = xp.empty((N, H), z.dtype), xp.zeros_like(s)
-        backward_steps = []
-        for step in packing.steps:
-            n = step.stop - step.start  # sentences still running
-            contexts, backward_reads = zip(*(read(s[:n]) for read in reads), strict=True)
-            xp.concatenate([*contexts, s[:n]], axis=1, out=x[step])
-            z[step] += times_U(x[step])
-            (s, c), backward_cell = lstm_cell(z[step], c[:n])
-            states[step] = s
-            backward_steps.append((backward_reads, backward_cell))
+        z[first] += state.for_rows(s @ self.U.value)
+        (states, state.c), backward_time = through_time(z, self.U, state.c, layout.steps)
+        context, backward_look = self._look(states, layout, state)
+        state.s, E, C = states, y.shape[1], context.shape[1]
 
-        def backward(dfeatures: Array) -> tuple[Array, Array, list[Array]]:
+        def backward(dfeatures: Array) -> tuple[Array, Array]:
+            dy, dcontext, dstates = xp.split(dfeatures, [E, E + C], axis=1)
+            dz = backward_time(dstates + backward_look(dcontext))
+            self.U.grad += s.T @ dz[first]
+            return dy + backward_input(dz), dz[first] @ self.U.value.T
+
+        return xp.concatenate([y, context, states], axis=1), backward
+
+
+class Bahdanau(Decoder):
+    """context_t = look(s_{t-1})
+    s_t, c_t = lstm_cell(input(y_t) + [context_t; s_{t-1}] U, c_{t-1})
+
+    Bahdanau, Cho and Bengio 2015, and the model of Dabre et al.
+    """
+
+    feeds_context = True
+
+    def __call__(self, y: Array, state: State, layout: Layout) -> tuple[Array, Backward]:
+        xp, (N, E), (B, H), C = namespace(y), y.shape, state.s.shape, self.combiner.size
+        z, backward_input = self.input(y)  # (N, 4 H)
+        times_U = multiplier(self.U.value, len(layout.steps))
+        xs, states = xp.empty((N, C + H), z.dtype), xp.empty((N, H), z.dtype)
+        s, c, backward_steps = state.s, state.c, []
+        for step in layout.steps:
+            n = step.stop - step.start  # sentences still running
+            context, backward_look = self._look(s[:n], Grid(state.sentence[:n], xp), state)
+            x = xp.concatenate([context, s[:n]], axis=1)
+            z[step] += state.for_rows(times_U(x))
+            (s, c), backward_cell = lstm_cell(z[step], c[:n])
+            xs[step], states[step] = state.for_rows(x), s
+            backward_steps.append((backward_look, backward_cell))
+        state.s, state.c = s, c
+        state.attention = state.attention and [state.for_rows(a) for a in state.attention]
+
+        def backward(dfeatures: Array) -> tuple[Array, Array]:
             dy, dcontexts, dstates = xp.split(dfeatures, [E, E + C], axis=1)
-            times_UT = multiplier(self.U.value.T)
+            times_UT = multiplier(self.U.value.T, len(layout.steps))
             dz = z  # z is no longer needed: reuse its memory
             ds, dc = xp.zeros((2, B, H), z.dtype)  # from the step after; zero at a sentence's end
-            for step in reversed(packing.steps):
+            for step in reversed(layout.steps):
                 n = step.stop - step.start
-                backward_reads, backward_cell = backward_steps.pop()
+                backward_look, backward_cell = backward_steps.pop()
                 dz[step], dc[:n] = backward_cell(dstates[step] + ds[:n], dc[:n])
                 dx = times_UT(dz[step])
                 dcontext = dcontexts[step] + dx[:, :C]  # it fed the read-out, and the cell
-                ds[:n] = dx[:, C:]  # s_{t-1} fed the cell, and every attention
-                for k, backward_read in enumerate(backward_reads):
-                    ds[:n] += backward_read(dcontext[:, 2 * H * k : 2 * H * (k + 1)])
-            self.U.grad += x.T @ dz
-            return dy + backward_input(dz), ds, [finish() for finish in backward_attentions]
+                ds[:n] = dx[:, C:] + backward_look(dcontext)  # s fed the cell, and the attention
+            self.U.grad += xs.T @ dz
+            return dy + backward_input(dz), ds
 
-        return xp.concatenate([y, x[:, :C], states], axis=1), backward
+        return xp.concatenate([y, xs[:, :C], states], axis=1), backward
+
+
+DECODERS = {"luong": Luong, "bahdanau": Bahdanau}

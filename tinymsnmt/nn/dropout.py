@@ -1,7 +1,7 @@
 """Dropout."""
 
 from tinymsnmt.backend.arrays import Array, namespace
-from tinymsnmt.nn.parameters import Backward
+from tinymsnmt.nn.parameters import Backward, identity
 
 
 class Dropout:
@@ -19,7 +19,7 @@ class Dropout:
 
     def __call__(self, x: Array) -> tuple[Array, Backward]:
         if self._rate == 0:
-            return x, lambda dy: dy
+            return identity(x)
         xp = namespace(x)
         rng = self._rng = self._rng or xp.random.default_rng(self._seed)
         mask = (rng.random(x.shape, dtype=xp.float32) >= self._rate).astype(x.dtype)

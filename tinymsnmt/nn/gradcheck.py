@@ -12,20 +12,22 @@ import numpy as np
 
 from tinymsnmt.backend.arrays import Array, namespace, to_numpy
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.nn.parameters import Layer, Parameter, find_parameters
+from tinymsnmt.nn.parameters import Layer, Parameter, find_all, find_parameters
 
-# The first step balances truncation (step^2) against rounding (1e-16 / step). A near miss is tried
-# again with the second, which a sharply curved function needs. A wrong gradient misses both.
-_STEPS = (1e-5, 1e-7)
+# The step balances truncation (step^2) against rounding (1e-16 / step). A near miss is tried again
+# with the fine one, which a sharply curved function needs. A wrong gradient misses by as much with
+# any step, so if the coarse one does far better, the function rounds more than float64 does.
+_STEP, _FINE_STEP, _COARSE_STEP = 1e-5, 1e-7, 2e-3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class GradientReport:
-    """`errors` has the relative error of each input and parameter, by name."""
+    """By name, the relative error of each input and parameter, and why any array has none."""
 
     errors: dict[str, float]
     tolerance: float
-    _hints: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
+    _hints: dict[str, str] = field(default_factory=dict, compare=False)
+    unchecked: dict[str, str] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -35,12 +37,17 @@ class GradientReport:
         return self.ok
 
     def __str__(self) -> str:
-        width = max(map(len, self.errors))
-        return "\n".join(
-            f"{name:{width}}  {error:.1e}  "
+        lines = {
+            name: f"{error:.1e}  "
             + ("ok" if error <= self.tolerance else f"{self._hints.get(name, '')}WRONG")
             for name, error in self.errors.items()
-        )
+        }
+        lines |= {name: f"not checked: {reason}" for name, reason in self.unchecked.items()}
+        return "\n".join(f"{name:{max(map(len, lines))}}  {line}" for name, line in lines.items())
+
+    def __repr__(self) -> str:
+        """pytest shows only a few lines of this, so a failure leaves out those that are ok."""
+        return "\n".join(x for x in str(self).split("\n") if self.ok or not x.endswith("  ok"))
 
 
 def check_gradients(
@@ -51,14 +58,15 @@ def check_gradients(
     `function` is a function or a Layer. Every floating-point array in `args`, also inside lists
     and dicts, and every parameter of a Layer is checked element by element, so keep them small.
     `backward` gets one argument for each output, and returns the inputs' gradients in order. None
-    marks an input as a constant.
+    marks an input as a constant. The report lists those, and a layer's plain arrays, as unchecked.
 
     All happens on float64 copies. The layer and the arguments are copied again for each call, so
     a random generator or a Dropout among them draws the same numbers every time.
     """
     function, arguments = _copy((function, dict(zip(_names(function), args, strict=False))))
     arguments = {name: _map_arrays(_to_float64, value) for name, value in arguments.items()}
-    parameters = _parameters(function, arguments)
+    owners = _owners(function, arguments)
+    parameters = {name: p for owner in owners for name, p in find_parameters(owner).items()}
     for parameter in parameters.values():
         parameter.value = _to_float64(parameter.value)
         parameter.grad = namespace(parameter.value).zeros_like(parameter.value)
@@ -86,25 +94,39 @@ def check_gradients(
     # Rounding blurs a difference by about 1e-16 size / step, so a gradient that is far below
     # the size of the terms is measured against this floor instead of itself.
     floor = 1e-3 * float(np.abs(terms(output)).sum())
-    checks = _pair_up(arguments, _call(backward, doutput))
+    inputs = _pair_up(arguments, _call(backward, doutput))
+    checks = {name: (x, dx) for name, (x, dx) in inputs.items() if dx is not None}
+    unchecked = dict.fromkeys(
+        [name for name in inputs if name not in checks], "its gradient is None"
+    )
+    given = [id(x) for x, _ in inputs.values()]
+    for owner in owners:
+        for name, x in find_all(owner, lambda x: isinstance(x, Parameter) or _is_array(x)).items():
+            if _is_float(x) and id(x) not in given:
+                unchecked[name] = "it is a plain array, not a Parameter"
     for name, parameter in parameters.items():
         checks[f"self.{name}" if name in checks else name] = parameter.value, parameter.grad
     if not checks:
         raise InputError("nothing to check: give floating-point arrays, or a Layer with Parameters")
+
+    def miss(x: Array, analytic: Array, step: float) -> tuple[float, Array]:
+        numerical = _central_differences(lambda: float(terms(run()[0]).sum()), x, step)
+        size = max(float(np.linalg.norm(numerical)), floor, 1e-300)
+        return float(np.linalg.norm(analytic - numerical)) / size, numerical
+
     errors, hints = {}, {}
     for name, (x, dx) in checks.items():
         if np.shape(dx) != x.shape:
             raise InputError(f"{name} has shape {x.shape}, but its gradient has {np.shape(dx)}")
-        analytic, tries = to_numpy(dx).copy(), []
-        for step in _STEPS:
-            numerical = _central_differences(lambda: float(terms(run()[0]).sum()), x, step)
-            size = max(float(np.linalg.norm(numerical)), floor, 1e-300)
-            tries.append(float(np.linalg.norm(analytic - numerical)) / size)
-            if not tolerance < tries[-1] < 0.01:
-                break
-        errors[name], hints[name] = min(tries), _worst_element(analytic, numerical)
+        analytic = to_numpy(dx).copy()
+        error, numerical = miss(x, analytic, _STEP)
+        if tolerance < error < 0.01:
+            error = min(error, miss(x, analytic, _FINE_STEP)[0])
+        errors[name], hints[name] = error, _worst_element(analytic, numerical)
+        if error > tolerance and miss(x, analytic, _COARSE_STEP)[0] < error / 10:
+            hints[name] = "(it looks like rounding: is something cast to float32?)  "
     _warn_if_overwritten(parameters, lambda: _call(run()[1], spare_doutput))
-    return GradientReport(errors, tolerance, hints)
+    return GradientReport(errors, tolerance, hints, unchecked)
 
 
 def _worst_element(analytic: Array, numerical: Array) -> str:
@@ -126,8 +148,8 @@ def _warn_if_overwritten(parameters: dict[str, Parameter], again: Callable[[], A
             )
 
 
-def _parameters(function: Any, arguments: dict[str, Any]) -> dict[str, Parameter]:
-    """Of the layer, or the layer whose method this is, and of layers among the arguments."""
+def _owners(function: Any, arguments: dict[str, Any]) -> list[object]:
+    """Where parameters may be: among the arguments, and in the layer or the owner of the method."""
     hidden = [cell.cell_contents for cell in getattr(function, "__closure__", None) or []]
     if inspect.isfunction(function):
         hidden += [function.__globals__.get(name) for name in function.__code__.co_names]
@@ -137,8 +159,7 @@ def _parameters(function: Any, arguments: dict[str, Any]) -> dict[str, Parameter
             "Pass the layer itself, or make it one of the arguments"
         )
     owner = getattr(function, "func", function)  # of a functools.partial
-    owner = getattr(owner, "__self__", owner)
-    return find_parameters(arguments) | find_parameters(owner)
+    return [arguments, getattr(owner, "__self__", owner)]
 
 
 def _call(backward: Callable[..., Any], doutput: Any) -> Any:
@@ -164,7 +185,7 @@ def _pair_up(arguments: dict[str, Any], result: Any) -> dict[str, tuple[Array, A
     for inputs in (floats, arrays, numbers):
         if len(inputs) == len(gradients) and result is not None:
             pairs = zip(inputs, gradients, strict=True)
-            return {n: (x, dx) for (n, x), dx in pairs if n in dict(floats) and dx is not None}
+            return {n: (x, dx) for (n, x), dx in pairs if n in dict(floats)}
     raise InputError(
         f"backward returned {0 if result is None else len(gradients)} gradients for {len(floats)} "
         f"floating-point arrays ({', '.join(dict(floats))}): return one for each, in order. "

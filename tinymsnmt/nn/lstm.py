@@ -5,7 +5,7 @@ from tinymsnmt.backend.tiles import multiplier
 from tinymsnmt.backend.twins import has_cuda_twin
 from tinymsnmt.nn.linear import Linear
 from tinymsnmt.nn.packing import Packing
-from tinymsnmt.nn.parameters import Backward, Layer, Rng, uniform
+from tinymsnmt.nn.parameters import Backward, Layer, Parameter, Rng, uniform
 
 
 @has_cuda_twin
@@ -44,6 +44,41 @@ def gate_inputs(inputs: int, hidden: int, rng: Rng) -> Linear:
     return linear
 
 
+def through_time(
+    z: Array, U: Parameter, c: Array, steps: list[slice]
+) -> tuple[tuple[Array, Array], Backward]:
+    """h_t, c_t = lstm_cell(z_t + h_{t-1} U, c_{t-1}). Returns every h (N, H), and the last c.
+
+    The first step has no h before it. z (N, 4 H) is overwritten.
+    """
+    xp, N, (B, H) = namespace(z), len(z), c.shape
+    times_U = multiplier(U.value, len(steps) - 1)
+    before, states = xp.empty((2, N, H), z.dtype)  # h_{t-1} and h_t of every token
+    h, backward_cells = c, []
+    for step in steps:
+        n = step.stop - step.start  # sentences still running
+        if step.start:
+            before[step] = h[:n]
+            z[step] += times_U(h[:n])
+        (h, c), backward_cell = lstm_cell(z[step], c[:n])
+        states[step] = h
+        backward_cells.append(backward_cell)
+
+    def backward(dstates: Array) -> Array:
+        times_UT = multiplier(U.value.T, len(steps) - 1)
+        dz = z  # z is no longer needed: reuse its memory
+        dh, dc = xp.zeros((2, B, H), z.dtype)  # from the step after; zero at a sentence's end
+        for step in reversed(steps):
+            n = step.stop - step.start
+            dz[step], dc[:n] = backward_cells.pop()(dstates[step] + dh[:n], dc[:n])
+            if step.start:
+                dh[:n] = times_UT(dz[step])
+        U.grad += before[B:].T @ dz[B:]  # the sum over all steps is one product
+        return dz
+
+    return (states, c), backward
+
+
 class LSTM(Layer):
     """h_t, c_t = lstm_cell(input(x_t) + h_{t-1} U, c_{t-1}), from zeros. (N, E) -> (N, H)."""
 
@@ -52,34 +87,10 @@ class LSTM(Layer):
         self.U = uniform(rng, hidden, 4 * hidden)
 
     def __call__(self, x: Array, packing: Packing) -> tuple[Array, Backward]:
-        xp, N, B, H = namespace(x), len(x), len(packing.last), len(self.U.value)
         z, backward_input = self.input(x)  # (N, 4 H): one product for all steps
-        times_U = multiplier(self.U.value)
-        before, states = xp.empty((2, N, H), z.dtype)  # h_{t-1} and h_t of every token
-        h, c = xp.zeros((2, B, H), z.dtype)
-        backward_cells = []
-        for step in packing.steps:
-            n = step.stop - step.start  # sentences still running
-            before[step] = h[:n]
-            if step.start:  # the first state is zero
-                z[step] += times_U(h[:n])
-            (h, c), backward_cell = lstm_cell(z[step], c[:n])
-            states[step] = h
-            backward_cells.append(backward_cell)
-
-        def backward(dstates: Array) -> Array:
-            times_UT = multiplier(self.U.value.T)
-            dz = z  # z is no longer needed: reuse its memory
-            dh, dc = xp.zeros((2, B, H), z.dtype)  # from the step after; zero at a sentence's end
-            for step in reversed(packing.steps):
-                n = step.stop - step.start
-                dz[step], dc[:n] = backward_cells.pop()(dstates[step] + dh[:n], dc[:n])
-                if step.start:
-                    dh[:n] = times_UT(dz[step])
-            self.U.grad += before.T @ dz  # the sum over all steps is one product
-            return backward_input(dz)
-
-        return states, backward
+        c = namespace(x).zeros((len(packing.last), len(self.U.value)), z.dtype)
+        (states, _), backward_time = through_time(z, self.U, c, packing.steps)
+        return states, lambda dstates: backward_input(backward_time(dstates))
 
 
 class BiLSTM(Layer):

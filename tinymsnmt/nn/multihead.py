@@ -3,10 +3,15 @@
 Only `dot_attend` sees padding. Every product with a weight matrix is on packed rows.
 """
 
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
 from tinymsnmt.backend.arrays import Array, namespace
 from tinymsnmt.nn.linear import Linear
 from tinymsnmt.nn.loss import softmax
-from tinymsnmt.nn.packing import Packing
+from tinymsnmt.nn.packing import Grid, Layout, Packing
 from tinymsnmt.nn.parameters import Backward, Layer, Rng
 
 
@@ -45,25 +50,48 @@ def padding_mask(x: Array, packing: Packing) -> Array:
     return packing.pad(zeros, fill=-float("inf"))[:, None, None]
 
 
-def future_mask(x: Array, packing: Packing) -> Array:
+def future_mask(x: Array, packing: Layout) -> Array:
     """(T, T): hides later positions, and with them a real token's view of the padding."""
     xp, T = namespace(x), len(packing.steps)
     return xp.triu(xp.full((T, T), -float("inf"), x.dtype), 1)
 
 
+@dataclass
+class Cache:
+    """What an attention keeps from one step of decoding to the next."""
+
+    pairs: Array  # (B, S, 2 E) the keys and values so far
+    weights: Any = None  # (B, heads, K, S) of the last step
+
+
 class CrossAttention(Layer):
-    """Each token of x (N, E) looks at the tokens of `source` in its own sentence."""
+    """Each token of x (N, E) looks at the tokens of `source` in its own sentence.
+
+    With a cache, `source` has only the tokens that are new, or is None.
+    """
 
     def __init__(self, size: int, heads: int, rng: Rng) -> None:
         self.query, self.pair = Linear(size, size, rng), Linear(size, 2 * size, rng)
         self.output, self.heads = Linear(size, size, rng), heads
 
     def __call__(
-        self, x: Array, packing: Packing, source: Array, source_packing: Packing, mask: Array
+        self,
+        x: Array,
+        packing: Layout,
+        source: Array | None,
+        source_packing: Layout,
+        mask: Array,
+        cache: Cache | None = None,
     ) -> tuple[Array, Backward]:
-        (queries, backward_query), (pairs, backward_pair) = self.query(x), self.pair(source)
-        padded = packing.pad(queries), source_packing.pad(pairs)
-        (context, _), backward_attend = dot_attend(*padded, mask, self.heads)
+        queries, backward_query = self.query(x)
+        parts = [cache.pairs] if cache else []
+        if source is not None:
+            new, backward_pair = self.pair(source)
+            parts.append(source_packing.pad(new))
+        pairs = namespace(x).concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
+        (context, a), backward_attend = dot_attend(packing.pad(queries), pairs, mask, self.heads)
+        if cache:
+            cache.pairs, cache.weights = pairs, a
         y, backward_output = self.output(packing.unpad(context))
 
         def backward(dy: Array) -> tuple[Array, Array]:
@@ -80,8 +108,12 @@ class SelfAttention(Layer):
     def __init__(self, size: int, heads: int, rng: Rng) -> None:
         self.attention = CrossAttention(size, heads, rng)
 
-    def __call__(self, x: Array, packing: Packing, mask: Array) -> tuple[Array, Backward]:
-        y, backward_roles = self.attention(x, packing, x, packing, mask)
+    def __call__(
+        self, x: Array, packing: Layout, mask: Array, cache: Cache | None = None
+    ) -> tuple[Array, Backward]:
+        if cache:  # each hypothesis has a past of its own
+            packing = Grid(np.arange(len(x)), namespace(x))
+        y, backward_roles = self.attention(x, packing, x, packing, mask, cache)
 
         def backward(dy: Array) -> Array:
             dx, dsource = backward_roles(dy)

@@ -1,5 +1,6 @@
 """Sentences of different lengths in one array, with no padding."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -39,7 +40,6 @@ class Packing:
         starts = np.concatenate([[0], np.cumsum(running.sum(axis=1))])  # (T + 1,)
 
         self._shape = (len(length), len(running))
-        self._is_longest_first = bool((np.diff(length) <= 0).all())
         self._from_joined = (np.cumsum(length) - length)[sentence] + time
         self.steps = [slice(start, stop) for start, stop in pairwise(starts.tolist())]
         last = starts[length - 1] + np.argsort(order)
@@ -74,6 +74,38 @@ class Packing:
     def unpad(self, padded: Array) -> Array:
         """(B, T, ...) -> (N, ...). Also the backward pass of `pad`."""
         return padded[self._indices.sentence, self._indices.time]
+
+
+class Grid:
+    """The layout of one step of decoding, which has a row for each hypothesis.
+
+    It serves in place of a Packing. `pad` puts a sentence's K rows side by side, as (B, K, ...),
+    so that they share its encoded source.
+    """
+
+    def __init__(self, sentence: Array, xp: Any, position: int = 0) -> None:
+        """`sentence` (N,) is on the host, and in order."""
+        slot = np.arange(len(sentence)) - np.searchsorted(sentence, sentence)
+        self.steps, self._xp, self._position = [slice(0, len(sentence))], xp, position
+        self._shape = B, K = int(sentence[-1]) + 1, int(slot.max()) + 1
+        self._cells = None if len(sentence) == B * K else xp.asarray(sentence * K + slot)
+
+    @property
+    def positions(self) -> Array:
+        return self._xp.full(1, self._position)
+
+    def pad(self, x: Array, fill: float = 0.0) -> Array:
+        if self._cells is not None:
+            rows, x = x, self._xp.full((math.prod(self._shape), *x.shape[1:]), fill, x.dtype)
+            x[self._cells] = rows
+        return x.reshape(self._shape + x.shape[1:])
+
+    def unpad(self, padded: Array) -> Array:
+        rows = padded.reshape(-1, *padded.shape[2:])
+        return rows if self._cells is None else rows[self._cells]
+
+
+Layout = Packing | Grid
 
 
 def pack_batch(sides: Sequence[Sequence[Ids]], xp: Any) -> list[tuple[Array, Packing]]:

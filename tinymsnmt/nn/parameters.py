@@ -31,14 +31,24 @@ class Layer:
         return find_parameters(self)
 
 
+def identity(x: Array) -> tuple[Array, Backward]:
+    """Stands in for a layer that is left out."""
+    return x, lambda dy: dy
+
+
 def find_parameters(root: object) -> dict[str, Parameter]:
+    return find_all(root, lambda thing: isinstance(thing, Parameter))
+
+
+def find_all(root: object, is_wanted: Callable[[object], bool]) -> dict[str, Any]:
+    """What is wanted among the attributes and items of `root`, at any depth, by dotted name."""
     found, seen = {}, set()
 
     def visit(thing: object, path: tuple[str, ...]) -> None:
         if id(thing) in seen or isinstance(thing, ModuleType | type):
             return
         seen.add(id(thing))
-        if isinstance(thing, Parameter):
+        if is_wanted(thing):
             found[".".join(path)] = thing
         elif isinstance(thing, list | tuple):
             for index, inner in enumerate(thing):
@@ -66,14 +76,14 @@ def uniform(rng: Rng, *shape: int, std: float | None = None) -> Parameter:
 
 def flatten(layer: Layer) -> Array:
     """A copy of every parameter's value, end to end."""
-    values = [parameter.value.reshape(-1) for parameter in layer.parameters().values()]
+    values = [parameter.value.reshape(-1) for parameter in find_parameters(layer).values()]
     return namespace(values[0]).concatenate(values)
 
 
 def views(layer: Layer, flat: Array) -> dict[str, Array]:
     """Cuts a flat buffer into a named view for each parameter."""
     named, start = {}, 0
-    for name, parameter in layer.parameters().items():
+    for name, parameter in find_parameters(layer).items():
         named[name] = flat[start : start + parameter.value.size].reshape(parameter.value.shape)
         start += parameter.value.size
     return named
@@ -82,5 +92,5 @@ def views(layer: Layer, flat: Array) -> dict[str, Array]:
 def bind(layer: Layer, values: Array, grads: Array) -> None:
     """Makes the parameters views into two flat buffers, so that one operation reaches them all."""
     named_values, named_grads = views(layer, values), views(layer, grads)
-    for name, parameter in layer.parameters().items():
+    for name, parameter in find_parameters(layer).items():
         parameter.value, parameter.grad = named_values[name], named_grads[name]

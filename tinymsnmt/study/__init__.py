@@ -1,3 +1,3 @@
-"""Private. `compare`: the first paper's whole study, from a corpus to its table."""
+"""Private, except for what `tinymsnmt` exports. Studies, scores, pictures and the demo."""
 
 __all__: list[str] = []

@@ -1,24 +1,24 @@
 """Several trainings at once, each in a process of its own."""
 
-import json
-import os
+import multiprocessing.connection
 import signal
-import subprocess
-import sys
 import threading
-import time
+import traceback
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
-from tinymsnmt.backend.device import array_library
-from tinymsnmt.messages import exit_status, note
-from tinymsnmt.training.mpi import World
-from tinymsnmt.training.run import train
-from tinymsnmt.training.signals import collected_signals
+from tqdm import tqdm
 
-_CHILD = "import sys; sys.path[:] = sys.argv[1:]; from tinymsnmt.study.jobs import serve; serve()"
+from tinymsnmt.backend.device import array_library
+from tinymsnmt.messages import explain, note, notes_to
+from tinymsnmt.signals import collected_signals
+from tinymsnmt.training.data import Data
+from tinymsnmt.training.parallel.mpi import World
+from tinymsnmt.training.parallel.processes import Child, start_method
+from tinymsnmt.training.run import run_training
+
+_BAR = "training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
 class Job(NamedTuple):
@@ -35,72 +35,76 @@ def deal(jobs: Sequence[Job], hands: int) -> list[list[Job]]:
     return dealt
 
 
-class Runner(ExitStack):
-    """Runs the jobs of this machine, or of this MPI rank."""
-
-    def __init__(self, world: World | None) -> None:
-        super().__init__()
-        self._world = world
-        self._children: list[Any] = []
-        self.signals: list[int] = []
-
-    def run(self, jobs: Sequence[Job], at_once: int) -> dict[str, str]:
-        """Returns the last words of each job that failed, on any rank. The others go on."""
-        with collected_signals() as self.signals, ThreadPoolExecutor(at_once) as pool:
-            futures = {job.name: pool.submit(self._run_one, job) for job in jobs}
-            try:
-                while not all(future.done() for future in futures.values()):
-                    time.sleep(0.05)
-                    for child in self._children if self.signals else []:
-                        child.stdin.close()
-            except KeyboardInterrupt:  # a second Ctrl-C does not wait
-                while not all(future.done() for future in futures.values()):
-                    for child in self._children:
-                        child.kill()
-                    time.sleep(0.05)
-                raise
-        own = {name: failure for name, future in futures.items() if (failure := future.result())}
-        everyone = self._world.gather(own) if self._world else [own]
-        return {name: failure for each in everyone for name, failure in each.items()}
-
-    def _run_one(self, job: Job) -> str | None:
-        if self.signals:
-            return "stopped before it began"
-        gpu = self._world.rank_on_host if self._world else 0
-        outside_mpi = {k: v for k, v in os.environ.items() if not k.startswith(("PMI", "OMPI_"))}
-        with subprocess.Popen(
-            [sys.executable, "-P", "-c", _CHILD, *map(str, sys.path)],
-            stdin=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=outside_mpi | {"PYTHONIOENCODING": "utf-8"},
-            start_new_session=True,  # only this process hears Ctrl-C
-            bufsize=0,
-        ) as child:
-            assert child.stdin and child.stderr
-            with suppress(BrokenPipeError):  # its own words say why
-                child.stdin.write(json.dumps([job.options, gpu], default=str).encode() + b"\n")
-            self._children.append(child)
-            text = ""
-            for line in child.stderr:
-                text = line.decode(errors="replace").rstrip().removeprefix("tinymsnmt: ")
-                note(f"{job.name}: {text.partition('. To go on,')[0]}")  # that advice is train's
-            status = child.wait()
-        if status < 0:
-            return f"{signal.Signals(-status).name} ended it. If memory ran out, lower --threads"
-        return (text.removeprefix("error: ") or f"exit status {status}") if status else None
+def run_jobs(
+    jobs: Sequence[Job], data: Data, at_once: int, world: World | None = None
+) -> tuple[dict[str, str], list[int]]:
+    """Runs this rank's share. Returns why any job failed, on any rank, and the signals received."""
+    waiting = deal(jobs, world.size)[world.rank] if world else deal(jobs, 1)[0]
+    running: dict[Any, tuple[Job, Child]] = {}  # by connection
+    failures, done = dict[str, str](), dict[str, float]()
+    total = sum(job.seconds for job in waiting)
+    with ExitStack() as stack:
+        signals = stack.enter_context(collected_signals())
+        bar = stack.enter_context(tqdm(total=total, bar_format=_BAR, disable=None, smoothing=0))
+        while running or (waiting and not signals):
+            if waiting and len(running) < at_once and not signals:
+                job = waiting.pop(0)
+                may_fork = not world and job.options["device"] == "cpu"
+                if method := start_method(job.options["network"], may_fork):
+                    child = Child(method, _serve, job, data, world.rank_on_host if world else 0)
+                    stack.callback(child.close)
+                    running[child.connection] = job, child
+                else:
+                    note(f"{job.name} trains in this process, as no other can import its network")
+                    signals += run_training(job.options, lambda *_: None, data)
+            for connection in multiprocessing.connection.wait(list(running), 0.05):
+                job, child = running[connection]
+                kind, value = _next_message(child)
+                if kind == "note":
+                    for line in value.partition(". To go on,")[0].split("\n"):  # train's advice
+                        note(f"{job.name}: {line}")
+                elif kind == "part":
+                    done[job.name] = value * job.seconds
+                    bar.update(min(sum(done.values()), total) - bar.n)
+                else:
+                    failures |= {job.name: value} if value else {}
+                    del running[connection]
+            for _, child in running.values() if signals else []:
+                child.send("stop")
+    everyone = world.gather(failures) if world else [failures]
+    return {name: reason for each in everyone for name, reason in each.items()}, signals
 
 
-def serve() -> None:
-    """A child's life. When its input closes, even because the parent was killed, it saves."""
-    options, gpu = json.loads(sys.stdin.buffer.readline())
+def _next_message(child: Child) -> tuple[str, Any]:
+    try:
+        return child.connection.recv()
+    except (EOFError, OSError):
+        child.process.join()
+        status = child.process.exitcode
+        how = signal.Signals(-status).name if status < 0 else f"exit status {status}"
+        return "end", f"{how} ended it. If memory ran out, lower --threads"
 
-    def stop_at_end_of_input() -> None:
-        os.read(0, 1)
+
+def _serve(connection: Any, job: Job, data: Data, gpu: int) -> None:
+    """A child's life. When it is told to stop, or its parent is killed, it saves."""
+
+    def tell(*message: Any) -> None:
+        with suppress(OSError):
+            connection.send(message)
+
+    def stop_when_told() -> None:
+        with suppress(OSError):
+            connection.poll(None)
         signal.raise_signal(signal.SIGTERM)
 
-    def work() -> None:
-        array_library(options["device"], gpu)
-        train(**options)
-
-    threading.Thread(target=stop_at_end_of_input, daemon=True).start()
-    sys.exit(exit_status(work))
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # until training begins, there is nothing to save
+    threading.Thread(target=stop_when_told, daemon=True).start()
+    try:
+        with notes_to(lambda text: tell("note", text)):
+            array_library(job.options["device"], gpu)
+            stopped = run_training(
+                job.options, lambda step, steps, _: tell("part", step / steps), data
+            )
+        tell("end", "a signal stopped it" if stopped else None)
+    except BaseException as error:
+        tell("end", explain(error) or traceback.format_exc())

@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 
 from tinymsnmt.messages import InputError, check_number
 from tinymsnmt.multisource import METHODS
+from tinymsnmt.networks import user_classes
+from tinymsnmt.settings import Settings, flag, make_settings
+from tinymsnmt.system import CONFIG, read_config
 from tinymsnmt.text.corpus import PathLike
 from tinymsnmt.text.languages import check_names, find_language
-from tinymsnmt.training.options import gather_options
-from tinymsnmt.training.settings import Settings, flag, make_settings
+from tinymsnmt.training.options import gather_options, with_arch_of
 
-SINGLE, ENSEMBLE = "single", "ensemble"
+SINGLE, HIERARCHICAL, ENSEMBLE, FITTED = "single", "hierarchical", "ensemble", "fitted-ensemble"
+MAX_SOURCES = 16  # which make 120 pairs
 
 
 class Variant(NamedTuple):
@@ -20,14 +23,18 @@ class Variant(NamedTuple):
 
     sources: tuple[str, ...]
     method: str
+    network: type | None = None  # a user's
 
     @property
     def name(self) -> str:
-        return "+".join(self.sources) + f".{self.method}" * (self.method != SINGLE)
+        method = f".{self.method}" * (self.method != SINGLE)
+        return (
+            "+".join(self.sources) + method + (f".{self.network.__name__}" if self.network else "")
+        )
 
     def members(self) -> "list[Variant]":
         """The trained models that it translates with."""
-        if self.method == ENSEMBLE:
+        if self.method in (ENSEMBLE, FITTED):
             return [Variant((language,), SINGLE) for language in self.sources]
         return [self]
 
@@ -43,47 +50,70 @@ class Run(NamedTuple):
 
 @dataclass
 class Plan:
-    sources: list[str]
-    target: str
+    settings: Settings  # with all the sources
     seeds: list[int]
     variants: list[Variant]  # the single sources first
     runs: dict[Run, Settings]  # all that must be trained
+    baseline: Variant | None  # for every system; None is the best of its own sources
 
 
 def study_options(given: Mapping[str, Any], config: PathLike | None) -> dict[str, Any]:
-    """train's options and four more. Its `--seed` and `--method` count as lists of one."""
+    """train's options and five more. Its `--seed` and `--method` count as lists of one."""
     given = dict(given)
     for one, several in (("seed", "seeds"), ("method", "methods")):
         if one in given and several in given:
             raise InputError(f"give either --{one} or --{several}, not both")
         if one in given:
             given[several] = [given.pop(one)]
-    options = gather_options(given, config, ["test", "combinations", "methods", "seeds"])
+    options = gather_options(
+        given, config, ["test", "combinations", "methods", "seeds", "baseline"]
+    )
     if "test" not in options:
         raise InputError("--test is missing. Give it, or put test in the --config file")
+    if "init" in options:
+        raise InputError("compare trains from scratch. Give --init to train")
+    earlier = next(options["out"].glob(f"models/*/{CONFIG}"), None)
+    if earlier and options.get("arch", "lstm") == "lstm" and not options.get("overwrite"):
+        options.setdefault(
+            "decoder", read_config(earlier.parent)[0].decoder
+        )  # it goes on as it began
     return options
 
 
 def make_plan(options: Mapping[str, Any]) -> Plan:
-    settings = make_settings({**options, "source_dropout": None})
-    if len(settings.source) < 2:
+    settings = make_settings({**options, "method": None})
+    networks, sources = user_classes(options.get("network")), settings.source
+    if len(sources) < 2 and not networks:
         raise InputError("compare needs at least two languages in --source. For one, use train")
+    if len(sources) > MAX_SOURCES:
+        raise InputError(f"compare takes at most {MAX_SOURCES} languages in --source. Give fewer")
+    if len({kind.__name__.lower() for kind in networks}) < len(networks):
+        raise InputError("two of --network have the same name. Rename one")
     seeds = _several(options, "seed", [settings.seed])
     for seed in seeds:
         check_number("--seeds", seed, 0, whole=True)
-    methods = _several(options, "method", ["concat", "multi-encoder", ENSEMBLE])
+    methods = _several(options, "method", ["concat", "multi-encoder", ENSEMBLE, FITTED])
     for method in methods:
-        if method not in (*METHODS, ENSEMBLE):
-            raise InputError(f"--methods takes {', '.join([*METHODS, ENSEMBLE])}, not {method!r}")
+        if method not in (known := [*METHODS, HIERARCHICAL, ENSEMBLE, FITTED]):
+            raise InputError(f"--methods takes {', '.join(known)}, not {method!r}")
+    methods += [HIERARCHICAL] * (settings.combiner == HIERARCHICAL)
 
-    groups = [*combinations(settings.source, 2), tuple(settings.source)]
+    groups = [*combinations(sources, 2), tuple(sources)]
     if "combinations" in options:
-        groups = [_sources(name, settings.source) for name in _several(options, "combination", [])]
-    variants = [Variant((language,), SINGLE) for language in settings.source]
-    variants += [Variant(g, m) for g in dict.fromkeys(groups) if len(g) > 1 for m in methods]
-    runs = [Run(each, seed) for seed in seeds for each in variants if each.method != ENSEMBLE]
-    with_settings = {run: _settings(run, options) for run in runs}
-    return Plan(settings.source, settings.target, seeds, variants, with_settings)
+        groups = [_sources(name, sources) for name in _several(options, "combination", [])]
+    variants = [Variant((language,), SINGLE) for language in sources]
+    for group in groups:
+        for method in methods if len(group) > 1 else [SINGLE]:
+            kinds = networks if method in (SINGLE, *METHODS) else []
+            variants += [Variant(group, method, kind) for kind in (None, *kinds)]
+    if networks and not any(variant.network for variant in variants):
+        raise InputError(f"--network needs one of {', '.join(METHODS)} among the --methods")
+    named = {variant.name: variant for variant in variants}
+    if "baseline" in options and str(options["baseline"]) not in named:
+        raise InputError(f"--baseline must be one of {', '.join(named)}")
+    trained = [each for each in named.values() if each.members() == [each]]
+    runs = {Run(each, seed): _settings(each, seed, options) for seed in seeds for each in trained}
+    return Plan(settings, seeds, list(named.values()), runs, named.get(options.get("baseline", "")))
 
 
 def _several(options: Mapping[str, Any], name: str, default: list[Any]) -> list[Any]:
@@ -100,11 +130,13 @@ def _sources(combination: object, known: list[str]) -> tuple[str, ...]:
     return tuple(find_language(name, known, "--source") for name in names)
 
 
-def _settings(run: Run, options: Mapping[str, Any]) -> Settings:
+def _settings(variant: Variant, seed: int, options: Mapping[str, Any]) -> Settings:
     """The baselines do not depend on the methods, nor on source dropout."""
-    sources, method = run.variant
-    own: dict[str, Any] = {"source": list(sources), "seed": run.seed}
-    own["method"] = "concat" if method == SINGLE else method
-    if method in (SINGLE, "pooled"):
+    own: dict[str, Any] = {"source": list(variant.sources), "seed": seed}
+    own["method"] = {SINGLE: "concat", HIERARCHICAL: "multi-encoder"}.get(
+        variant.method, variant.method
+    )
+    own["combiner"] = HIERARCHICAL if variant.method == HIERARCHICAL else "concat"
+    if variant.method in (SINGLE, "pooled"):
         own["source_dropout"] = None
-    return make_settings({**options, **own})
+    return make_settings(with_arch_of(variant.network, {**options, **own}))

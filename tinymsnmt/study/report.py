@@ -1,22 +1,66 @@
-"""results.md."""
+"""A study as its user sees it: a sequence of systems, a table, and results.md."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from pathlib import Path
 from typing import Any
 
+from tinymsnmt.backend.arrays import Array
+from tinymsnmt.messages import InputError
 from tinymsnmt.study.estimate import duration
+from tinymsnmt.study.scores import p_value
+
+_HEADER = ["Sources", "Method", "BLEU", "chrF", "Gain", "Over", "p", "Parameters", "Training"]
+_HEADER += ["Sources alike", "Like the target", "Rows"]
+
+
+class Study(Sequence[dict[str, Any]]):
+    """A dict for each line of the table, which it prints as. `results` is all of results.json."""
+
+    def __init__(
+        self, _results: dict[str, Any], _counts: dict[str, list[Array]], _folder: Path
+    ) -> None:
+        self.results, self._counts, self._folder = _results, _counts, _folder
+
+    def __len__(self) -> int:
+        return len(self.results["systems"])
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.results["systems"][index]
+
+    def __repr__(self) -> str:
+        return _table(_HEADER, map(_row, self))
+
+    def _repr_html_(self) -> str:
+        lines = [("th", _HEADER), *(("td", _row(system)) for system in self)]
+        rows = ["".join(f"<{tag}>{escape(x)}</{tag}>" for x in cells) for tag, cells in lines]
+        return f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table>"
+
+    def p_value(self, system: str, other: str) -> float:
+        """Of the difference in BLEU between any two systems, each given by its "name"."""
+        if not {system, other} <= self._counts.keys():
+            raise InputError(f"give two of {', '.join(self._counts)}")
+        return p_value(self._counts[other], self._counts[system])
+
+    def curves(self) -> Any:
+        """The learning curves of its models, as a matplotlib figure."""
+        from tinymsnmt.study.figures import learning_curves
+
+        folders = [folder for system in self for run in system["runs"] for folder in run["models"]]
+        return learning_curves(*dict.fromkeys(folders))
 
 
 def markdown(results: Mapping[str, Any]) -> str:
     seeds, similarity = results["seeds"], results["similarity"]
-    header = ["Sources", "Method", "BLEU", "chrF", "Gain", "Over", "p", "Parameters", "Training"]
+    sizes = {rows for system in results["systems"] for rows in system["training_rows"]}
     parts = [
         f"# Translation to {results['target']}",
-        _table([*header, "Sources alike", "Like the target"], map(_row, results["systems"])),
+        _table(_HEADER, map(_row, results["systems"])),
         f"{results['test_rows']:,} test rows; seed{'s' * (len(seeds) > 1)} "
-        f"{', '.join(map(str, seeds))}. The gain is in BLEU, over the best of a system's own "
-        "sources alone, and p is from a paired bootstrap."
-        + " Scores are means ± the standard deviation, and p is the seeds' largest."
-        * (len(seeds) > 1),
+        f"{', '.join(map(str, seeds))}. The gain is in BLEU, and its p is two-sided."
+        + " Scores are means ± the standard deviation, and p counts the spread between seeds."
+        * (len(seeds) > 1)
+        + " The models did not all train on the same rows: see the last column." * (len(sizes) > 1),
         f"- BLEU: `{results['signature']}`\n- chrF: `{results['chrf_signature']}`",
         "## Lexical similarity on the dev set",
         _table(
@@ -42,7 +86,7 @@ def _row(system: Mapping[str, Any]) -> list[str]:
     spread = system["bleu_spread"]
     return [
         "+".join(system["sources"]),
-        system["method"],
+        system["method"] + (f", {system['network']}" if system["network"] else ""),
         f"{system['bleu']:.1f}" + ("" if spread is None else f" ± {spread:.1f}"),
         f"{system['chrf']:.1f}",
         _number(system["gain"], "+.1f"),
@@ -52,6 +96,7 @@ def _row(system: Mapping[str, Any]) -> list[str]:
         duration(system["training_seconds"]),
         _number(system["source_similarity"], ".3f"),
         _number(system["target_similarity"], ".3f"),
+        " / ".join(f"{rows:,}" for rows in dict.fromkeys(system["training_rows"])),
     ]
 
 

@@ -1,79 +1,89 @@
 """The numbers of a study, as results.json has them."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import combinations, islice
 from pathlib import Path
 from statistics import StatisticsError, correlation, mean, stdev
 from typing import Any, NamedTuple
 
-from tinymsnmt.analysis.scores import Scorer
-from tinymsnmt.analysis.similarity import similarities
-from tinymsnmt.storage.folder import load_vocabularies
+from tinymsnmt.backend.arrays import Array
+from tinymsnmt.settings import Settings
 from tinymsnmt.study.plan import SINGLE, Plan, Run, Variant
-from tinymsnmt.text.tokenizers import tokenizer_for
-from tinymsnmt.training.data import Text
-from tinymsnmt.training.run_folder import read_log
-from tinymsnmt.training.settings import Settings
+from tinymsnmt.study.scores import Score, p_value
+from tinymsnmt.study.similarity import similarities
+from tinymsnmt.system import WEIGHTS, System, load_arrays
+from tinymsnmt.training.data import Data
+from tinymsnmt.training.examples import Examples
+from tinymsnmt.training.run_folder import read_progress
 
 SIMILARITY_ROWS = 5000  # of the dev set
 
 
 class Outcome(NamedTuple):
-    translations: list[str]
+    """Of one system with one seed."""
+
+    score: Score
+    counts: Array  # for BLEU, of each test sentence
     models: list[Path]
+    weights: list[float] | None = None  # if they were fitted
 
 
-def summarize(
-    plan: Plan, outcomes: dict[Run, Outcome], test: list[dict[str, str]], dev: Text
-) -> dict[str, Any]:
-    references = [row[plan.target] for row in test]
-    scorer = Scorer([references], tokenizer_for(references, plan.target))
-    scores = {run: scorer.score(outcome.translations) for run, outcome in outcomes.items()}
-    similarity = similarities(dev.languages, islice(dev.rows, SIMILARITY_ROWS))
+def summarize(plan: Plan, outcomes: dict[Variant, list[Outcome]], data: Data) -> dict[str, Any]:
+    """`outcomes` has one for each seed."""
+    similarity = similarities(data.dev.languages, islice(data.dev, SIMILARITY_ROWS))
+    folders = {folder for own in outcomes.values() for each in own for folder in each.models}
+    costs, target = {folder: _cost(folder, data) for folder in folders}, plan.settings.target
 
     def bleu(variant: Variant) -> float:
-        return mean(scores[Run(variant, seed)].bleu for seed in plan.seeds)
+        return mean(outcome.score.bleu for outcome in outcomes[variant])
 
     systems = []
-    for variant in plan.variants:
-        is_single = variant.method == SINGLE
-        baseline = max((Variant((name,), SINGLE) for name in variant.sources), key=bleu)
-        runs: list[dict[str, Any]] = []
-        for seed in plan.seeds:
-            run, rival = Run(variant, seed), outcomes[Run(baseline, seed)].translations
-            p = None if is_single else scorer.p_value(rival, outcomes[run].translations)
-            own = {"seed": seed, "bleu": scores[run].bleu, "chrf": scores[run].chrf, "p_value": p}
-            runs.append(own | _cost(outcomes[run].models))
-        pairs = combinations(variant.sources, 2)
+    for variant, own in outcomes.items():
+        baseline = plan.baseline or max((Variant((x,), SINGLE) for x in variant.sources), key=bleu)
+        ours, theirs = ([each.counts for each in outcomes[x]] for x in (variant, baseline))
+        has_baseline, runs = baseline != variant, list[dict[str, Any]]()
+        for k, (score, _, models, weights) in enumerate(own):
+            p = p_value([theirs[k]], [ours[k]]) if has_baseline else None
+            runs.append(
+                {"seed": plan.seeds[k], "bleu": score.bleu, "chrf": score.chrf, "p_value": p}
+            )
+            for key in ("parameters", "training_seconds", "steps"):  # of all its members together
+                runs[-1][key] = sum(costs[folder][key] for folder in models)
+            runs[-1] |= {"models": list(map(str, models)), "weights": weights}
         systems.append(
             {
+                "name": variant.name,
                 "sources": list(variant.sources),
                 "method": variant.method,
+                "network": variant.network and variant.network.__name__,
                 "bleu": bleu(variant),
                 "bleu_spread": stdev(run["bleu"] for run in runs) if len(runs) > 1 else None,
                 "chrf": mean(run["chrf"] for run in runs),
-                "baseline": None if is_single else baseline.name,
-                "gain": None if is_single else bleu(variant) - bleu(baseline),
-                "p_value": None if is_single else max(run["p_value"] for run in runs),
+                "baseline": baseline.name if has_baseline else None,
+                "gain": bleu(variant) - bleu(baseline) if has_baseline else None,
+                "p_value": p_value(theirs, ours) if has_baseline else None,
+                "training_rows": [costs[folder]["rows"] for folder in own[0].models],
                 "parameters": runs[0]["parameters"],
                 "training_seconds": mean(run["training_seconds"] for run in runs),
-                "source_similarity": _mean([similarity[a][b] for a, b in pairs]),
-                "target_similarity": _mean([similarity[plan.target][a] for a in variant.sources]),
+                "source_similarity": _mean(
+                    [similarity[a][b] for a, b in combinations(variant.sources, 2)]
+                ),
+                "target_similarity": _mean([similarity[target][a] for a in variant.sources]),
                 "runs": runs,
                 "settings": _shared(plan.runs[Run(variant.members()[0], plan.seeds[0])]),
             }
         )
-    first = next(iter(scores.values()))
     return {
-        "target": plan.target,
-        "test_rows": len(test),
+        "target": target,
+        "test_rows": len(own[0].counts),
         "seeds": plan.seeds,
-        "signature": first.signature,
-        "chrf_signature": first.chrf_signature,
+        "signature": own[0].score.signature,
+        "chrf_signature": own[0].score.chrf_signature,
         "systems": systems,
         "similarity": similarity,
-        "correlations": _correlations([each for each in systems if len(each["sources"]) == 2]),
+        "correlations": _correlations(
+            [x for x in systems if len(x["sources"]) == 2 and not x["network"] and x["baseline"]]
+        ),
     }
 
 
@@ -82,15 +92,13 @@ def _shared(settings: Settings) -> dict[str, Any]:
     return {k: v for k, v in asdict(settings).items() if k not in ("source", "method", "seed")}
 
 
-def _cost(models: Sequence[Path]) -> dict[str, Any]:
-    """An ensemble costs what its members do together."""
-    networks = [load_vocabularies(folder).blueprint().build() for folder in models]
-    ends = [read_log(folder)[-1] for folder in models]
-    return {
-        "parameters": sum(p.value.size for each in networks for p in each.parameters().values()),
-        "training_seconds": sum(end["seconds"] for end in ends),
-        "steps": sum(end["step"] for end in ends),
-    }
+def _cost(folder: Path, data: Data) -> dict[str, Any]:
+    system = System.open(folder)
+    progress, record = read_progress(folder, system.settings), system.record
+    if "rows" not in record:  # format 1 did not save these
+        record["rows"] = len(Examples(data.only(system.settings).train, system))
+        record["parameters"] = sum(x.size for x in load_arrays(folder / WEIGHTS)[0].values())
+    return record | {"training_seconds": progress.seconds, "steps": progress.step}
 
 
 def _correlations(pairs: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:

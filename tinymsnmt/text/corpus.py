@@ -121,17 +121,28 @@ def _open(
             f"{' '.join(words)}: give one prefix, one table, or files named like de=a.txt en=b.txt"
         )
     path = Path(words[0]).expanduser()
+    needed = [name for name in languages or [] if name not in optional]
     if not path.exists() or path.is_dir():
-        return open_prefix(path, [x for x in languages or [] if x not in optional], encoding)
-    return _open_file(path, languages, encoding, columns)
+        return open_prefix(path, needed, encoding)
+    return _open_file(path, languages, needed, encoding, columns)
 
 
 def _open_file(
-    path: Path, languages: Sequence[str] | None, encoding: str | None, columns: Sequence[str] | None
+    path: Path,
+    languages: Sequence[str] | None,
+    needed: list[str],
+    encoding: str | None,
+    columns: Sequence[str] | None,
 ) -> Opened:
     ending = _ending(path)
     if ending.lower() not in _FORMATS and not columns:
         if named := [name for name in languages or [] if matches(name, [ending])]:
+            if set(needed) - {named[0]}:
+                prefix = str(path).rpartition(f".{ending}")[0]
+                raise InputError(
+                    f"{path} has only {named[0]}. Give the prefix, {prefix}, which stands for "
+                    f"the files of {' '.join(needed)}"
+                )
             return open_files({named[0]: path}, f"{path} (one file, not a prefix)", encoding)
         if len(ending) == 2 and ending.isalpha():
             raise InputError(

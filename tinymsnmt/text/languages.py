@@ -65,10 +65,10 @@ def find_language(language: str, names: Iterable[str], where: str) -> str:
 def find_languages(
     languages: Iterable[str], names: Iterable[str], where: str, optional: Collection[str] = ()
 ) -> dict[str, str]:
-    """Each language's name. Those in `optional` may be absent, but not all of them."""
+    """Each language's name. Those in `optional` may be absent, if some language is there."""
     languages, names = list(languages), list(names)
     absent = [name for name in languages if name in optional and not matches(name, names)]
-    if len(absent) == len(optional):
+    if len(absent) == len(languages):
         absent = absent[1:]
     return {name: find_language(name, names, where) for name in languages if name not in absent}
 

@@ -4,17 +4,22 @@ import json
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 from tinymsnmt.messages import InputError
 
 
 class Spool:
-    """Reads `rows` to the end at once. They can then be iterated over again, one pass at a time."""
+    """Reads `rows` to the end at once. They can then be iterated over again, one pass at a time.
 
-    def __init__(self, rows: Iterable[Any]) -> None:
-        self._file = tempfile.SpooledTemporaryFile(1 << 20)  # noqa: SIM115
+    With a `path` they stay in that file, and other processes can be given the spool.
+    """
+
+    def __init__(self, rows: Iterable[Any], path: Path | None = None) -> None:
+        self._path = path
+        self._file: Any = open(path, "wb") if path else tempfile.SpooledTemporaryFile(1 << 20)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         encode = json.JSONEncoder(ensure_ascii=False).encode
         self._count = 0
@@ -22,6 +27,9 @@ class Spool:
             self._write(self._file.write, encode(row).encode(errors="surrogatepass") + b"\n")
             self._count += 1
         self._write(self._file.flush)
+        if path:
+            self._file.close()
+            del self._file
 
     def _write(self, action: Callable[..., object], *arguments: bytes) -> None:
         try:
@@ -29,6 +37,8 @@ class Spool:
         except OSError as error:
             with suppress(OSError):  # closing tries to write again
                 self._file.close()
+            if self._path:
+                raise
             raise InputError(
                 f"cannot keep a temporary copy of the text in {tempfile.tempdir or 'TMPDIR'}: "
                 f"{error.strerror}. Free some space there, or set TMPDIR to another folder"
@@ -38,6 +48,6 @@ class Spool:
         return self._count
 
     def __iter__(self) -> Iterator[Any]:
-        self._file.seek(0)
-        for line in self._file:
-            yield json.loads(line)
+        with open(self._path, "rb") if self._path else nullcontext(self._file) as file:
+            file.seek(0)
+            yield from map(json.loads, file)

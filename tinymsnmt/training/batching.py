@@ -3,26 +3,30 @@
 import numpy as np
 
 from tinymsnmt.backend.arrays import Array
+from tinymsnmt.settings import Settings
 
 POOL = 20  # batches that are sorted by length together
 
 
 class Batches:
-    """Batches of `size` rows, or of at most `tokens` target tokens, of like length.
+    """A step's rows, of like length: `accumulate` batches, which the workers go through in parts.
 
-    Every epoch has the same number of batches, `len(self)`, in a new order.
+    Every epoch has the same number of steps, `len(self)`, in a new order.
     """
 
-    def __init__(self, lengths: Array, size: int | None, tokens: int | None, seed: int) -> None:
+    def __init__(self, lengths: Array, settings: Settings) -> None:
+        size, tokens = (
+            (n or 0) * settings.accumulate for n in (settings.batch_size, settings.batch_tokens)
+        )
         self._source = lengths[:, :-1].sum(axis=1)
         self._target = lengths[:, -1] + 1  # with EOS
-        self._seed = seed
+        self._seed = settings.seed
         if size:
             self._pool = POOL * size
             self._cuts = list(range(size, len(lengths), size))
         else:  # one pool of all rows, so that the cuts are the same in every epoch
-            assert tokens
             self._pool, self._cuts = len(lengths), _cuts(np.sort(self._target).tolist(), tokens)
+        self.size = size or len(lengths) // len(self)  # rows in a typical step
         self._epoch = -1
         self._batches: list[Array] = []
 

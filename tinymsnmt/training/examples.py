@@ -10,23 +10,22 @@ from tinymsnmt.messages import InputError
 from tinymsnmt.models.decodable import EOS, Sources
 from tinymsnmt.multisource import pooled
 from tinymsnmt.multisource.source_dropout import hide_sources
-from tinymsnmt.storage.system import Vocabularies
+from tinymsnmt.system import System
 from tinymsnmt.training.data import Text
 
 
 class Examples:
     """The pieces of all sentences lie end to end in one array."""
 
-    def __init__(self, text: Text, vocabularies: Vocabularies) -> None:
-        self._vocabularies, self._names = vocabularies, text.languages
-        limit, words = vocabularies.config["max_length"], vocabularies.config["max_words"]
-        subwords = [*vocabularies.of.values(), vocabularies.target]
-        rows: Iterable[list[str]] = text.rows
-        if vocabularies.is_pooled:
-            self._names = ["/".join(vocabularies.languages), text.languages[-1]]
-            subwords = [vocabularies.sources[0], vocabularies.target]
+    def __init__(self, text: Text, system: System) -> None:
+        self._system, self._names, settings = system, text.languages, system.settings
+        limit, words = settings.max_length, settings.max_words
+        subwords = [*map(system.subwords_of, settings.source), system.target]
+        rows: Iterable[list[str]] = text
+        if settings.method == "pooled":
+            self._names, subwords = ["/".join(settings.source), settings.target], subwords[-2:]
             rows = (example for row in rows for example in pooled.separate(row))
-        has_enough = any if vocabularies.source_dropout else all
+        has_enough = any if settings.source_dropout else all
 
         self._pieces = array("H" if max(map(len, subwords)) <= 1 << 16 else "i")
         lengths = array("i")
@@ -61,10 +60,10 @@ class Examples:
             bounds = self._starts[row * width : (row + 1) * width + 1].tolist()
             sentences.append([self._pieces[a:b].tolist() for a, b in pairwise(bounds)])
         targets = [[*row.pop(), EOS] for row in sentences]
-        if rate := self._vocabularies.source_dropout:
-            rng = np.random.default_rng([self._vocabularies.config["seed"], 0, step])
+        if rate := self._system.settings.source_dropout:
+            rng = np.random.default_rng([self._system.settings.seed, 0, step])
             sentences = [hide_sources(row, rate, rng) for row in sentences]
-        return self._vocabularies.encoder_inputs(sentences), targets
+        return self._system.encoder_inputs(sentences), targets
 
     def summary(self) -> str:
         lengths = ", ".join(

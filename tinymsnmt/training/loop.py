@@ -1,26 +1,29 @@
 """The training loop: steps, the log, validation and saves."""
 
 import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from tinymsnmt.backend.arrays import Array, Scalar, namespace, to_numpy
 from tinymsnmt.messages import InputError, note
+from tinymsnmt.nn import Dropout
 from tinymsnmt.nn.adam import inverse_sqrt_schedule, linear_schedule
 from tinymsnmt.nn.parameters import views
-from tinymsnmt.storage.folder import CHECKPOINT, WEIGHTS, save_arrays
+from tinymsnmt.settings import Settings
+from tinymsnmt.system import CHECKPOINT, CONFIG, WEIGHTS, damaged, load_arrays, save_arrays
 from tinymsnmt.training import run_folder
 from tinymsnmt.training.batching import Batches
-from tinymsnmt.training.cluster import Cluster
 from tinymsnmt.training.examples import Examples
-from tinymsnmt.training.settings import Settings
-from tinymsnmt.training.team import Team
+from tinymsnmt.training.parallel.team import Team
 from tinymsnmt.training.validation import DevSet, is_better
 
 DIVERGED = 100.0  # loss per token; guessing at random gives ln V, about 8
+
+OnStep = Callable[[int, int, str], None]  # gets the step, the number of steps, and a status
 
 
 class Trainer:
@@ -31,7 +34,7 @@ class Trainer:
         examples: Examples,
         batches: Batches,
         dev: DevSet,
-        team: Team | Cluster,
+        team: Team,
     ) -> None:
         self.folder, self.settings = folder, settings
         self.examples, self.batches, self.dev, self.team = examples, batches, dev, team
@@ -42,41 +45,45 @@ class Trainer:
         self._status = ""  # for the progress bar
 
     def restore(self) -> None:
-        xp = namespace(self.team.values)
-        self.progress, arrays = run_folder.load_checkpoint(self.folder, len(self.team.values))
-        self.team.values[:] = xp.asarray(arrays["values"])
-        self.team.moments[:] = xp.asarray(arrays["moments"])
+        progress, team = run_folder.read_progress(self.folder, self.settings), self.team
+        self.progress = replace(progress, epoch=progress.step / len(self.batches))
+        arrays, _ = load_arrays(self.folder / CHECKPOINT)
+        for name, buffer in (("values", team.values), ("moments", team.moments)):
+            if np.shape(arrays.get(name, [])) != buffer.shape:
+                raise damaged(self.folder / CHECKPOINT, f"its sizes are not those in {CONFIG}")
+            buffer[:] = namespace(buffer).asarray(arrays[name])
         self.recent = list(arrays.get("recent", []))
+        if (self.folder / WEIGHTS).exists():
+            load_arrays(self.folder / WEIGHTS)  # a finished run must not leave a damaged model
+        elif progress.best_step:
+            note(
+                f"{WEIGHTS} is gone, so the best weights are chosen anew from step {progress.step}"
+            )
+            self.progress = replace(
+                self.progress, best={}, best_step=0, stalled=0, validated_step=0
+            )
+            self._save()
 
-    def is_finished(self) -> bool:
-        out_of_patience = 0 < self.settings.patience <= self.progress.stalled
-        at_end = self.progress.validated_step == self.progress.step >= self.steps
-        return out_of_patience or at_end
-
-    def run(self, signals: list[int]) -> None:
+    def run(self, signals: list[int], on_step: OnStep) -> None:
         """Trains until the end, or until a signal arrives."""
         settings, progress = self.settings, self.progress
         run_folder.rewind_log(self.folder, progress)
-        with tqdm(total=self.steps, initial=progress.step, unit="step", disable=None) as bar:
-            while not self.is_finished():
-                if self._must_validate():
-                    self._validate()
-                    self._save()
-                elif signals:
-                    self._save()
-                    note(
-                        f"saved at step {progress.step}. To go on, repeat the command with --resume"
-                    )
-                    return
-                else:
-                    self._step()
-                    bar.set_postfix_str(self._status, refresh=False)
-                    bar.update()
-                    if not self._must_validate():  # which logs and saves too
-                        if progress.step % settings.log_every == 0:
-                            self._log({})
-                        if progress.step % settings.save_every == 0:
-                            self._save()
+        while not progress.is_finished(settings):
+            if self._must_validate():
+                self._validate()
+                self._save()
+            elif signals:
+                self._save()
+                note(f"saved at step {progress.step}. To go on, repeat the command with --resume")
+                return
+            else:
+                self._step()
+                on_step(progress.step, self.steps, self._status)
+                if not self._must_validate():  # which logs and saves too
+                    if progress.step % settings.log_every == 0:
+                        self._log({})
+                    if progress.step % settings.save_every == 0:
+                        self._save()
         if progress.step < self.steps:
             note(f"stopped early: no better in {progress.stalled} validations (--patience)")
         note(f"kept step {progress.best_step}, {_describe(progress.best)}, in {self.folder}")
@@ -88,9 +95,9 @@ class Trainer:
     def _step(self) -> None:
         progress, start = self.progress, time.perf_counter()
         progress.step += 1
+        progress.epoch = progress.step / len(self.batches)
         sources, targets = self.examples.batch(self.batches.rows(progress.step), progress.step)
-        loss, norm = self.team.backpropagate(sources, targets, progress.step)
-        self.team.update(progress.step, self._rate(progress.step), norm)
+        loss = self.team.step(sources, targets, progress.step, self._rate(progress.step))
         self._unread.append((progress.step, loss, sum(map(len, targets))))
         progress.seconds += time.perf_counter() - start
         if isinstance(loss, float):
@@ -121,9 +128,8 @@ class Trainer:
     def _stop_if_diverged(self, loss: float, step: int) -> None:
         if not loss < DIVERGED:
             raise InputError(
-                f"training diverged at step {step}: the loss is {loss:.3g}. These weights were not "
-                f"saved. Start again in a new --out, with a --learning-rate below "
-                f"{self.settings.learning_rate:g}"
+                f"training diverged at step {step}: the loss is {loss:.3g}. Any earlier save "
+                f"stands. Start again with a --learning-rate below {self.settings.learning_rate:g}"
             )
 
     def _log(self, scores: dict[str, Any]) -> None:
@@ -131,7 +137,7 @@ class Trainer:
         progress = self.progress
         entry = {
             "step": progress.step,
-            "epoch": round(progress.step / len(self.batches), 3),
+            "epoch": round(progress.epoch, 3),
             "loss": progress.unlogged_loss / progress.unlogged_tokens
             if progress.unlogged_tokens
             else None,
@@ -161,26 +167,31 @@ class Trainer:
             if is_better(of_average, scores, self.settings.metric):
                 weights, scores = average, of_average
 
-        progress.validated_step = progress.step
-        progress.stalled += 1
-        if not progress.best or is_better(scores, progress.best, self.settings.metric):
+        progress.validated(scores, self.settings.metric)
+        if progress.best_step == progress.step:
             save_arrays(self.folder / WEIGHTS, views(self.team.network, weights))
-            progress.best_step, progress.best = progress.step, scores
-            progress.stalled = 0
         self._log(scores)
         note(
-            f"step {progress.step} of {self.steps}, epoch {progress.step / len(self.batches):.1f}: "
+            f"step {progress.step} of {self.steps}, epoch {progress.epoch:.1f}: "
             f"{_describe(scores)}, dev loss {scores['dev_loss']:.3f}, {self._speed()}"
         )
 
     def _save(self) -> None:
         self._read_losses()
+        # A step's loss is from before its update, so these weights are still untried.
+        sources, targets = self.examples.batch(self.batches.rows(self.progress.step or 1)[:8])
+        with np.errstate(all="ignore"):
+            loss, _ = self.team.network(sources, targets, Dropout(), 0.0)
+        self._stop_if_diverged(float(loss) / sum(map(len, targets)), self.progress.step)
         arrays = {"values": to_numpy(self.team.values), "moments": to_numpy(self.team.moments)}
         if self.recent:
             arrays["recent"] = np.stack(self.recent)
-        run_folder.save_checkpoint(self.folder, self.progress, arrays)
+        save_arrays(self.folder / CHECKPOINT, arrays, asdict(self.progress))
         if not self.progress.best_step:  # until a validation, the latest weights are the model
             save_arrays(self.folder / WEIGHTS, views(self.team.network, arrays["values"]))
+        if self.folder.name == run_folder.STAGING:
+            self.folder = self.folder.parent
+            run_folder.adopt_staged(self.folder)
 
 
 def _describe(scores: dict[str, Any]) -> str:

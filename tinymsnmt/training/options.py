@@ -1,62 +1,80 @@
-"""The arguments of `train`, from the call and from a TOML file."""
+"""The arguments of `train`, from the call and from a TOML file, and the settings they lead to."""
 
-import difflib
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tinymsnmt.messages import InputError, check_number
+from tinymsnmt.messages import InputError, check_number, closest
+from tinymsnmt.models import RNN, Transformer
+from tinymsnmt.settings import FIELDS, Settings, checked_values, flag, label, make_settings, overlay
 from tinymsnmt.text.corpus import PathLike
-from tinymsnmt.training.settings import NAMES, flag, overlay
 
-_OPTIONS = [*NAMES, "train", "dev", "out", "encoding", "columns", "target_subwords"]
-_OPTIONS += ["threads", "device", "resume"]
+_PATH: Any = str | os.PathLike
+# The options that are not Settings, and their types where nothing else checks them.
+_OTHERS: dict[str, Any] = dict.fromkeys(["train", "dev", "columns", "threads", "device"], object)
+_OTHERS |= {"out": _PATH, "target_subwords": _PATH, "init": _PATH | list | tuple}
+_OTHERS |= {"encoding": str, "resume": bool, "overwrite": bool, "network": object}
+_MAY_CHANGE = {"epochs", "steps", "patience", "validate_every", "save_every", "log_every", "beam"}
 
 
 def gather_options(
     given: Mapping[str, Any], config: PathLike | None, more: Sequence[str] = ()
 ) -> dict[str, Any]:
     """What is given wins over the file. `make_settings` checks the values of Settings."""
-    known = [*_OPTIONS, *more]
-    _check_keys(given, known, "train")
-    from_file = _read_toml(Path(config).expanduser()) if config else {}
-    _check_keys(from_file, known, str(config))
+    known, from_file = [*FIELDS, *_OTHERS, *more], _read_toml(config) if config else {}
+    for where, keys in (("the call", given), (config, from_file)):
+        for key in keys:
+            if key not in known:
+                close = closest(key, known)
+                advice = f"Did you mean {close}?" if close else f"There are: {', '.join(known)}"
+                raise InputError(f"{where}: unknown setting {key}. {advice}")
     options = overlay(from_file, given)
-    _check_options(options)
-    return options
-
-
-def _check_options(options: Mapping[str, Any]) -> None:
-    """Those that are not Settings."""
-    for name in ("train", "dev", "source", "target", "out"):
+    for name in ("train", "source", "target", "out"):
         if name not in options:
             raise InputError(
                 f"{flag(name)} is missing. Give it, or put {name} in the --config file"
             )
-    kinds: dict[str, Any] = {
-        "out": str | os.PathLike,
-        "target_subwords": str | os.PathLike,
-        "encoding": str,
-    }
-    for name, kind in (kinds | {"resume": bool}).items():
+    for name, kind in _OTHERS.items():
         if name in options and not isinstance(options[name], kind):
             raise InputError(f"{flag(name)} cannot be {options[name]!r}. See docs/commands.md")
     if "threads" in options:
         check_number("--threads", options["threads"], 1, whole=True)
+    if options.get("resume") and options.get("overwrite"):
+        raise InputError("give either --resume or --overwrite, not both")
+    options["out"] = Path(options["out"]).expanduser()
+    return options
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def _read_toml(path: PathLike) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"cannot read --config {path}: {error}. Give a TOML file") from None
 
 
-def _check_keys(options: Mapping[str, Any], known: list[str], where: str) -> None:
-    for key in options:
-        if key not in known:
-            close = difflib.get_close_matches(key, known, 1)
-            advice = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(known)}"
-            raise InputError(f"{where}: unknown setting {key}. {advice}")
+def with_arch_of(kind: type | None, options: Mapping[str, Any]) -> dict[str, Any]:
+    """A subclass of a stock model takes that model's sizes."""
+    for arch, stock in (("lstm", RNN), ("transformer", Transformer)):
+        if kind and issubclass(kind, stock):
+            if options.get("arch", arch) != arch:
+                raise InputError(f"{kind.__name__} needs --arch {arch}. Leave --arch out")
+            return {**options, "arch": arch}
+    return dict(options)
+
+
+def resumed_settings(options: Mapping[str, Any], saved: Settings, folder: Path) -> Settings:
+    """What is not given again stays as it was, and little may change."""
+    before = asdict(saved)
+    differences = [
+        f"{label(name)} was {before[name]} and is now {value}"
+        for name, value in checked_values(options, saved=before).items()
+        if name not in _MAY_CHANGE and value != before[name]
+    ]
+    if differences:
+        raise InputError(
+            f"cannot resume {folder}: {'; '.join(differences)}. Change it back, or change --out"
+        )
+    return make_settings(options, before)

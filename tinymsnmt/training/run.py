@@ -1,31 +1,32 @@
 """`train`: checks the settings and the data, then hands over to the loop."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
-from dataclasses import asdict, replace
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from tinymsnmt.backend.cpu import usable_cores
 from tinymsnmt.backend.device import array_library
-from tinymsnmt.messages import note
-from tinymsnmt.storage.folder import load_vocabularies, save_vocabularies
-from tinymsnmt.storage.system import System, Vocabularies
+from tinymsnmt.messages import InputError, note
+from tinymsnmt.networks import find_class, user_classes
+from tinymsnmt.settings import make_settings
+from tinymsnmt.signals import collected_signals, deliver
+from tinymsnmt.system import CONFIG, System
 from tinymsnmt.text.corpus import CorpusLike, PathLike
 from tinymsnmt.training.batching import Batches
-from tinymsnmt.training.cluster import Cluster, Rank
-from tinymsnmt.training.data import Text, borrow_subwords, learn_vocabularies, read_texts
+from tinymsnmt.training.data import Data, learn_system, read_data
 from tinymsnmt.training.examples import Examples
-from tinymsnmt.training.loop import Trainer
-from tinymsnmt.training.mpi import World, launched_ranks
-from tinymsnmt.training.options import gather_options
-from tinymsnmt.training.resume import check_same_data, resumed_settings
-from tinymsnmt.training.run_folder import claim, has_run_to_resume
-from tinymsnmt.training.settings import Settings, make_settings
-from tinymsnmt.training.signals import collected_signals, deliver
-from tinymsnmt.training.team import Team, plan
+from tinymsnmt.training.loop import OnStep, Trainer
+from tinymsnmt.training.options import gather_options, resumed_settings, with_arch_of
+from tinymsnmt.training.parallel.mpi import World, on_rank_0
+from tinymsnmt.training.parallel.team import Team
+from tinymsnmt.training.parents import Parents
+from tinymsnmt.training.run_folder import STAGING, claim, has_run_to_resume
+from tinymsnmt.training.trial import try_network
 from tinymsnmt.training.validation import DevSet
 
 
@@ -40,95 +41,118 @@ def train(
     """Trains a model into the folder `out`, and returns the folder.
 
     The keyword arguments are the flags of `tinymsnmt train`, with underscores, and the keys of
-    its TOML file. `train`, `dev`, `source`, `target` and `out` are needed, here or in `config`.
+    its TOML file. `train`, `source`, `target` and `out` are needed, here or in `config`.
     """
     given = {"train": train, "dev": dev, "out": out, **options}
-    world = World() if launched_ranks() > 1 else None
-    if world and world.rank:
-        world.follow(Rank(world))
-        return Path(gather_options(given, config)["out"]).expanduser()
-    with world.leading() if world else nullcontext():
-        options = gather_options(given, config)
-        settings, xp = make_settings(options), array_library(options.get("device", "auto"))
-        folder = Path(options["out"]).expanduser()
-        with claim(folder):
-            signals = _train(folder, options, settings, xp, world)
+    user_classes(options.get("network"))  # every MPI rank has to import it
+    bars: list[Any] = []
+
+    def show(step: int, steps: int, status: str) -> None:
+        if not bars:
+            bars.append(
+                stack.enter_context(tqdm(total=steps, initial=step - 1, unit="step", disable=None))
+            )
+        bars[0].set_postfix_str(status, refresh=False)
+        bars[0].update()
+
+    def work(world: World | None) -> tuple[Path, list[int]]:
+        options = settle_hardware(gather_options(given, config), world)
+        return options["out"], run_training(options, show, world=world)
+
+    with ExitStack() as stack:
+        folder, signals = on_rank_0(work) or (gather_options(given, config)["out"], [])
     deliver(signals)
     return folder
 
 
-def _train(
-    folder: Path, options: Mapping[str, Any], settings: Settings, xp: Any, world: World | None
-) -> list[int]:
-    """Returns the signals that stopped it, if any."""
-    saved = None
-    if has_run_to_resume(folder, options.get("resume", False)):
-        saved = load_vocabularies(folder)
-        settings = resumed_settings(options, saved.config, folder)
-    vocabularies, examples, dev_text = _prepare_data(options, settings, saved, folder)
-    batches = _batches(examples, settings)
-    threads = options.get("threads", world.cores if world else usable_cores()) if xp is np else 1
-    step_rows = (settings.batch_size or 0) * settings.accumulate or len(examples) // len(batches)
-    rows_at_once = step_rows // (world.size if world else 1) // settings.accumulate
-    workers, blas_threads = plan(threads, rows_at_once)
-    arguments = vocabularies.blueprint(), settings, xp, workers, blas_threads
+def settle_hardware(options: Mapping[str, Any], world: World | None) -> dict[str, Any]:
+    """Fills in `device` and `threads`."""
+    if array_library(options.get("device", "auto")) is not np:
+        return {**options, "device": "cuda", "threads": 1}
+    threads = options.get("threads", world.cores if world else usable_cores())
+    return {**options, "device": "cpu", "threads": int(threads)}
 
-    with Cluster(world, *arguments) if world else Team(*arguments) as team:
-        dev_set = DevSet(dev_text, System(vocabularies, team.network), threads)
-        trainer = Trainer(folder, settings, examples, batches, dev_set, team)
+
+def run_training(
+    options: Mapping[str, Any],
+    on_step: OnStep,
+    data: Data | None = None,
+    world: World | None = None,
+) -> list[int]:
+    """Returns the signals that stopped it, if any. A study has read the `data` already."""
+    folder, kind = options["out"], _one_class(options.get("network"))
+    with claim(folder):
+        saved = parents = None
+        if has_run_to_resume(folder, options.get("resume", False), options.get("overwrite", False)):
+            saved = System.open(folder)
+            if kind is not find_class(saved.record.get("network"), [kind] if kind else [], folder):
+                raise InputError(
+                    f"{folder} was trained with no --network. Omit it, or change --out"
+                )
+            settings = resumed_settings(options, saved.settings, folder)
+        elif "init" in options:
+            parents = Parents(with_arch_of(kind, options), kind)
+            settings = parents.settings
+        else:
+            settings = make_settings(with_arch_of(kind, options))
+        if kind:
+            try_network(settings, kind, array_library(options["device"]))
+
+        data = data.only(settings) if data else read_data(options, settings)
         if saved:
-            trainer.restore()
-            if trainer.is_finished():
-                note(f"{folder} is finished. Raise --epochs, --steps or --patience to go on")
-                return []
-        note(_describe(vocabularies, trainer, xp))
-        with collected_signals() as signals:
-            save_vocabularies(folder, vocabularies)
-            trainer.run(signals)
+            data.check_same_as(saved, folder)
+            system = replace(saved, settings=settings)
+        else:
+            new = [None] * len(settings.encoder_languages)
+            kept = parents.subwords(data.target) if parents else [*new, data.target]
+            system = learn_system(data.train, settings, kept)
+            system.record = {
+                "network": kind and kind.__name__,
+                "init": parents and list(map(str, parents.folders)),
+                "target_subwords": data.target and str(options["target_subwords"]),
+                "data_sha256": data.fingerprints(),
+            }
+        examples = Examples(data.train, system)
+        note(examples.summary())
+        batches = Batches(examples.lengths, settings)
+        if options.get("overwrite") and (folder / CONFIG).exists():
+            (folder := folder / STAGING).mkdir()
+
+        hardware = options["device"], options["threads"]
+        arguments = settings, system.vocab_sizes, kind, *hardware, batches.size
+        with world.share(Team, *arguments) if world else Team(*arguments) as team:
+            system.network = team.network
+            system.record |= {"rows": len(examples), "parameters": len(team.values)}
+            dev_set = DevSet(data.dev, system, options["threads"])
+            trainer = Trainer(folder, settings, examples, batches, dev_set, team)
+            if parents:
+                parents.hand_down(system)
+            if saved:
+                trainer.restore()
+                if trainer.progress.is_finished(settings):
+                    note(f"{folder} is finished. Raise --epochs, --steps or --patience to go on")
+                    return []
+            note(_describe(system, trainer, options["device"]))
+            with collected_signals() as signals:
+                system.save(folder)
+                trainer.run(signals, on_step)
     return signals
 
 
-def _batches(examples: Examples, settings: Settings) -> Batches:
-    """A step takes `accumulate` batches as one, and the workers go through it in parts."""
-    size = settings.batch_size * settings.accumulate if settings.batch_size else None
-    tokens = settings.batch_tokens * settings.accumulate if settings.batch_tokens else None
-    return Batches(examples.lengths, size, tokens, settings.seed)
+def _one_class(network: Any) -> type | None:
+    if len(classes := user_classes(network)) > 1:
+        raise InputError("train takes one --network. To try several, use compare")
+    return classes[0] if classes else None
 
 
-def _prepare_data(
-    options: Mapping[str, Any], settings: Settings, saved: Vocabularies | None, folder: Path
-) -> tuple[Vocabularies, Examples, Text]:
-    borrowed = options.get("target_subwords")
-    target = borrow_subwords(Path(borrowed).expanduser(), settings.target) if borrowed else None
-    train_text, dev_text = read_texts(
-        options, settings.source, settings.target, settings.method == "pooled"
-    )
-    if target:
-        train_text.warn_of_unknown_characters(target)
-    data = {"train": train_text.fingerprints(), "dev": dev_text.fingerprints()}
-    if saved:
-        check_same_data(saved, data, target, folder)
-        vocabularies = replace(saved, config={**saved.config, **asdict(settings)})
-    else:
-        extra = {"target_subwords": borrowed and str(borrowed), "data_sha256": data}
-        vocabularies = learn_vocabularies(train_text, settings, extra, target)
-    examples = Examples(train_text, vocabularies)
-    note(examples.summary())
-    return vocabularies, examples, dev_text
-
-
-def _describe(vocabularies: Vocabularies, trainer: Trainer, xp: Any) -> str:
-    groups = [*vocabularies.encoder_languages, [trainer.settings.target]]
-    pairs = zip(groups, [*vocabularies.sources, vocabularies.target], strict=True)
+def _describe(system: System, trainer: Trainer, device: str) -> str:
+    groups = [*system.settings.encoder_languages, [system.settings.target]]
+    pairs = zip(groups, system.vocab_sizes, strict=True)
     team, progress = trainer.team, trainer.progress
     lines = [
-        "vocabularies: " + ", ".join(f"{'+'.join(group)} {len(v):,}" for group, v in pairs),
+        "vocabularies: " + ", ".join(f"{'+'.join(group)} {size:,}" for group, size in pairs),
         f"{len(team.values):,} parameters; {len(trainer.dev):,} dev rows; {trainer.steps:,} steps "
-        + (
-            f"on {team.size} CPU worker{'s' * (team.size > 1)}"
-            if xp is np
-            else f"on {team.size} GPU{'s' * (team.size > 1)}"
-        ),
+        f"on {team.size} {'CPU worker' if device == 'cpu' else 'GPU'}{'s' * (team.size > 1)}",
     ]
     if progress.step:
         lines.append(f"resuming from step {progress.step}")

@@ -2,18 +2,23 @@
 
 import json
 import os
-import sys
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from tinymsnmt.backend.arrays import Array
-from tinymsnmt.messages import InputError
-from tinymsnmt.storage import folder as files
+import portalocker
+
+from tinymsnmt.messages import InputError, note
+from tinymsnmt.settings import Settings
+from tinymsnmt.system import CHECKPOINT, CONFIG, LOG, WEIGHTS, damaged, load_arrays, read_config
+from tinymsnmt.training.validation import is_better
 
 _LOCK = ".lock"
+STAGING = ".new.tinymsnmt.partial"  # with --overwrite, the new run's folder until its first save
+_READY = ".tinymsnmt-ready"  # and then, for the moment that it takes to move its files
 
 
 @dataclass
@@ -21,6 +26,7 @@ class Progress:
     """With the weights and Adam's moments, all that a run needs to go on exactly."""
 
     step: int = 0
+    epoch: float = 0.0
     target_tokens: int = 0
     seconds: float = 0.0
     unlogged_loss: float = 0.0  # summed over the tokens since the log's last line
@@ -32,6 +38,37 @@ class Progress:
     log_bytes: int = 0
     workers: int = 0  # another number rounds differently, and draws other dropout masks
 
+    def part_done(self, settings: Settings) -> float:
+        return self.step / settings.steps if settings.steps else self.epoch / (settings.epochs or 1)
+
+    def is_finished(self, settings: Settings) -> bool:
+        at_end = self.part_done(settings) >= 1 and self.validated_step == self.step
+        return at_end or 0 < settings.patience <= self.stalled
+
+    def validated(self, scores: dict[str, Any], metric: str) -> None:
+        self.validated_step, self.stalled = self.step, self.stalled + 1
+        if not self.best or is_better(scores, self.best, metric):
+            self.best_step, self.best, self.stalled = self.step, scores, 0
+
+
+def read_progress(folder: Path, settings: Settings) -> Progress:
+    """As of the checkpoint. If that was deleted, as it may be after training, as of the log."""
+    progress, log = Progress(), read_log(folder)
+    if (folder / CHECKPOINT).exists():
+        try:
+            progress = Progress(**load_arrays(folder / CHECKPOINT, only_facts=True)[1])
+        except TypeError as error:
+            raise damaged(folder / CHECKPOINT, error) from None
+        epochs = [entry["epoch"] for entry in log if entry["step"] == progress.step]
+        progress.epoch = progress.epoch or max(epochs, default=0.0)  # format 1 did not save it
+    elif (folder / WEIGHTS).exists():
+        for entry in log:
+            progress.step, progress.epoch = entry["step"], entry["epoch"]
+            progress.seconds = entry["seconds"]
+            if "dev_loss" in entry:
+                progress.validated(entry, settings.metric)
+    return progress
+
 
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
@@ -42,81 +79,83 @@ def claim(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / _LOCK, "ab") as lock:
         try:
-            _lock(lock)
+            portalocker.lock(lock, portalocker.LOCK_EX | portalocker.LOCK_NB)
             if not os.path.samestat(os.fstat(lock.fileno()), os.stat(folder / _LOCK)):
-                raise BlockingIOError  # its last holder removed it, and another run made a new one
-        except (BlockingIOError, PermissionError, FileNotFoundError):
+                raise FileNotFoundError  # its last holder removed it, and another made a new one
+        except (portalocker.AlreadyLocked, FileNotFoundError):
             raise InputError(f"another run is using {folder}. Stop it, or change --out") from None
+        except portalocker.LockException:
+            note(f"the file system of {folder} has no locks, so start no second run in it")
         try:
+            if (folder / _READY).exists():
+                adopt_staged(folder)
+            for leftover in folder.glob(".*.tinymsnmt.partial"):  # of a run that was killed
+                shutil.rmtree(leftover, ignore_errors=True)
             yield
         finally:
+            shutil.rmtree(folder / STAGING, ignore_errors=True)
             with suppress(OSError):
                 (folder / _LOCK).unlink()
                 if is_new:
                     folder.rmdir()  # works only if the run never began
 
 
-def _lock(file: IO[bytes]) -> None:
-    if sys.platform == "win32":
-        import msvcrt
-
-        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-    else:
-        import fcntl
-
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-
-def has_run_to_resume(folder: Path, resume: bool) -> bool:
+def has_run_to_resume(folder: Path, resume: bool = False, overwrite: bool = False) -> bool:
     """Raises InputError if training here would overwrite anything of value."""
-    has_checkpoint = (folder / files.CHECKPOINT).exists()
-    if has_checkpoint and not resume:
-        raise InputError(f"{folder} already holds a model. Add --resume, or change --out")
-    if not has_checkpoint and (folder / files.WEIGHTS).exists():
-        raise InputError(
-            f"{folder} holds a model with no {files.CHECKPOINT} to resume. Change --out"
-        )
-    in_the_way = [files.CONFIG, files.LOG, "target.model", "source-*.model"]
-    if not has_checkpoint and (found := [p for name in in_the_way for p in folder.glob(name)]):
+    names = [CONFIG, LOG, WEIGHTS, CHECKPOINT, "target.model", "source-*.model"]
+    found = [path for name in names for path in folder.glob(name)]
+    if resume and folder / CHECKPOINT in found:
+        return True
+    if found:
         try:
-            files.load_config(folder)  # our own, from a run that saved nothing
+            read_config(folder)  # they are our own
         except InputError:
             raise InputError(f"{found[0]} would be overwritten. Change --out") from None
-    return has_checkpoint
+    if folder / CHECKPOINT in found and not overwrite:
+        raise InputError(
+            f"{folder} already holds a model. Add --resume or --overwrite, or change --out"
+        )
+    if folder / WEIGHTS in found and not overwrite:
+        raise InputError(
+            f"{folder} holds a model with no {CHECKPOINT} to resume. Change --out, or --overwrite"
+        )
+    return False
+
+
+def adopt_staged(folder: Path) -> None:
+    """Replaces the model in `folder` by the staged one. After a kill, the next run finishes it."""
+    ready = folder / _READY
+    if not ready.exists():
+        (folder / STAGING).rename(ready)
+        with suppress(InputError):
+            before, now = (len(read_config(f)[0].encoder_languages) for f in (folder, ready))
+            for k in range(now, before):
+                (folder / f"source-{k + 1}.model").unlink(missing_ok=True)
+    for path in ready.iterdir():
+        path.replace(folder / path.name)
+    ready.rmdir()
 
 
 def append_log(folder: Path, progress: Progress, entry: dict[str, Any]) -> None:
-    with open(folder / files.LOG, "ab") as log:
+    with open(folder / LOG, "ab") as log:
         log.write(json.dumps(entry).encode() + b"\n")
         progress.log_bytes = log.tell()
 
 
 def read_log(folder: Path) -> list[dict[str, Any]]:
     """A kill may have cut the last line short."""
-    path = folder / files.LOG
+    path = folder / LOG
     *lines, _ = path.read_bytes().split(b"\n") if path.exists() else [b""]
     try:
-        return [json.loads(line) for line in lines]
-    except ValueError as error:
-        raise files.damaged(path, error) from None
+        log = [dict(json.loads(line)) for line in lines]
+        if not all(entry.keys() >= {"step", "epoch", "seconds"} for entry in log):
+            raise ValueError("a line lacks its step")
+    except (ValueError, TypeError) as error:
+        raise damaged(path, error) from None
+    return log
 
 
 def rewind_log(folder: Path, progress: Progress) -> None:
     """Drops the lines after the checkpoint: their steps are about to be taken again."""
-    with open(folder / files.LOG, "ab") as log:
+    with open(folder / LOG, "ab") as log:
         log.truncate(min(progress.log_bytes, log.tell()))
-
-
-def save_checkpoint(folder: Path, progress: Progress, arrays: dict[str, Array]) -> None:
-    files.save_arrays(folder / files.CHECKPOINT, arrays, asdict(progress))
-
-
-def load_checkpoint(folder: Path, size: int) -> tuple[Progress, dict[str, Array]]:
-    path = folder / files.CHECKPOINT
-    arrays, metadata = files.load_arrays(path)
-    try:
-        if arrays["values"].shape != (size,) or arrays["moments"].shape != (2, size):
-            raise ValueError(f"its sizes are not those in {files.CONFIG}")
-        return Progress(**metadata), arrays
-    except (KeyError, TypeError, ValueError) as error:
-        raise files.damaged(path, error) from None

@@ -9,7 +9,7 @@ from sacrebleu.metrics import BLEU
 
 from tinymsnmt.decoding.translator import Translator
 from tinymsnmt.models.decodable import EOS
-from tinymsnmt.storage.system import System
+from tinymsnmt.system import System
 from tinymsnmt.text.tokenizers import tokenizer_for
 from tinymsnmt.training.data import Text
 
@@ -49,9 +49,9 @@ class DevSet:
 
     def __init__(self, text: Text, system: System, threads: int) -> None:
         self._system, self._threads, (*sources, target) = system, threads, text.languages
-        rows = [dict(zip(text.languages, row, strict=True)) for row in text.rows]
+        rows = [dict(zip(text.languages, row, strict=True)) for row in text]
         self._rows = [row for row in rows if row[target]]
-        pooled, subsets = system.vocabularies.is_pooled, system.vocabularies.reads_any_subset
+        pooled, subsets = system.settings.method == "pooled", system.settings.reads_any_subset
         self._together = None if pooled else self._part(sources)
         alone = sources if pooled or (subsets and len(sources) > 1) else []
         self._alone = {name: part for name in alone if (part := self._part([name])).rows}
@@ -61,6 +61,7 @@ class DevSet:
         translator = Translator(
             [self._system], sources, _threads=self._threads, _one_batch_at_a_time=True
         )
+        translator._reader.warned.add("cut")  # a young model often runs on
         return _Part(translator, [row for row in self._rows if any(row[name] for name in sources)])
 
     def __len__(self) -> int:
@@ -75,13 +76,8 @@ class DevSet:
 
     def _score(self, translator: Translator, rows: list[dict[str, str]]) -> dict[str, Any]:
         """BLEU by greedy search. The loss and accuracy per piece, given the true ones before."""
-        vocabularies, references = (
-            self._system.vocabularies,
-            [row[translator.target] for row in rows],
-        )
-        targets = [
-            [*vocabularies.target.encode(text)[: vocabularies.cut], EOS] for text in references
-        ]
+        system, references = self._system, [row[translator.target] for row in rows]
+        targets = [[*system.target.encode(text)[: system.cut], EOS] for text in references]
         walks = translator._force(translator._reader.sources(rows), targets)  # fed the true pieces
         tokens = sum(map(len, targets))
         loss = -sum(walk.log_probability for walk in walks) / tokens

@@ -1,0 +1,1 @@
+"""Private. Training on several cores, and on several machines."""

@@ -1,0 +1,62 @@
+"""Child processes, for a run's workers and for a study's runs.
+
+Threads would be simpler, but they queue for Python's lock between NumPy calls.
+"""
+
+import multiprocessing
+import multiprocessing.util
+import signal
+import sys
+import types
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+
+def start_method(kind: type | None, may_fork: bool = True) -> str | None:
+    """How to start a child that needs the user's class `kind`, or None if there is no way.
+
+    A forked child has every class, even a notebook's. But only Linux forks safely, and not under
+    MPI or with a GPU. A spawned child has to import the class.
+    """
+    if multiprocessing.current_process().daemon:  # as in a Pool, which may not have children
+        return None
+    if may_fork and sys.platform == "linux":
+        return "fork"
+    is_importable = not kind or (kind.__module__ != "__main__" and "<" not in kind.__qualname__)
+    return "spawn" if is_importable else None
+
+
+class Child:
+    """Runs `life(connection, *arguments)`. Its connection closes if this process is killed."""
+
+    def __init__(self, method: str, life: Callable[..., None], *arguments: Any) -> None:
+        context: Any = multiprocessing.get_context(method)
+        self.connection, theirs = context.Pipe()
+        multiprocessing.util.register_after_fork(self.connection, type(self.connection).close)
+        self.process = context.Process(target=_live, args=(life, theirs, *arguments))
+        main = sys.modules["__main__"]
+        try:
+            if method == "spawn":  # or it would run the user's script again
+                sys.modules["__main__"] = types.ModuleType("__main__")
+            self.process.start()
+        finally:
+            sys.modules["__main__"] = main
+            theirs.close()
+
+    def send(self, *message: Any) -> None:
+        with suppress(OSError):  # it has died, which the next `recv` reports
+            self.connection.send(message)
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.connection.close()
+
+
+def _live(life: Callable[..., None], *arguments: Any) -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):  # the parent decides when to stop
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_IGN)
+    with suppress(EOFError, ConnectionError):  # the parent is gone
+        life(*arguments)

@@ -1,0 +1,149 @@
+"""A training step on all cores: a worker on each, with its share of the batch.
+
+Under MPI every rank has a team. Each backpropagates its share, one all-reduce sums the gradients,
+and all take the same step of Adam.
+"""
+
+import multiprocessing.sharedctypes
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from tinymsnmt.backend.arrays import Scalar, namespace, scalar
+from tinymsnmt.backend.cpu import MAX_BLAS_THREADS, keep_freed_memory
+from tinymsnmt.backend.device import array_library
+from tinymsnmt.messages import note
+from tinymsnmt.models.decodable import Sources, Targets
+from tinymsnmt.networks import build_network
+from tinymsnmt.nn import Dropout
+from tinymsnmt.nn.adam import clipping
+from tinymsnmt.nn.parameters import flatten
+from tinymsnmt.settings import Settings
+from tinymsnmt.training.parallel.mpi import World
+from tinymsnmt.training.parallel.processes import Child, start_method
+from tinymsnmt.training.parallel.worker import Share, Worker, serve
+
+MIN_ROWS = 8  # for a worker: with fewer, it spends its time reading weights, not multiplying
+
+
+def split_batch(sources: Sources, targets: Targets, parts: int) -> list[tuple[Sources, Targets]]:
+    """Deals the rows out, longest first and back and forth, so that the parts cost the same."""
+    sides = [*sources, targets]
+    by_cost = sorted(range(len(targets)), key=lambda i: -sum(len(side[i]) for side in sides))
+    hands = [
+        by_cost[k :: 2 * parts] + by_cost[2 * parts - 1 - k :: 2 * parts] for k in range(parts)
+    ]
+    return [
+        ([[side[i] for i in own] for side in sources], [targets[i] for i in own]) for own in hands
+    ]
+
+
+class Team(ExitStack):
+    """Owns the weights and Adam's moments. This process is the first worker. Use it in a `with`."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        vocab_sizes: Sequence[int],
+        kind: type | None,  # a user's network
+        device: str,
+        threads: int,
+        rows: int,  # in a step
+        world: World | None = None,
+    ) -> None:
+        super().__init__()
+        self._settings, self._world, self._others = settings, world, list[Child]()
+        self._rank: int = world.rank if world else 0
+        self._ranks: int = world.size if world else 1
+        xp = array_library(device, world.rank_on_host if world else 0)
+        workers = max(1, min(threads, rows // self._ranks // settings.accumulate // MIN_ROWS))
+        method = start_method(kind, may_fork=not world)
+        if workers > 1 and not method:
+            note(
+                "training in one process: a worker cannot start here, or cannot import the network"
+            )
+            workers = 1
+        self.size, blas_threads = workers * self._ranks, min(threads // workers, MAX_BLAS_THREADS)
+
+        build = partial(build_network, settings, vocab_sizes, kind)
+        self.network = build(np.random.default_rng(settings.seed))
+        initial = flatten(self.network)
+        with ExitStack() as stack:
+            if method and workers > 1:
+                shared = multiprocessing.sharedctypes.RawArray("f", (3 + workers) * len(initial))
+                memory = np.frombuffer(memoryview(shared), np.float32).reshape(3 + workers, -1)
+                for k in range(1, workers):
+                    self._others.append(
+                        Child(method, serve, build, shared, workers, k, blas_threads)
+                    )
+                    stack.callback(self._others[-1].close)
+            else:
+                memory = xp.zeros((4, len(initial)), xp.float32)
+            self._receive()
+            self.values, self.moments, self.gradient = memory[0], memory[1:3], memory[3]
+            self.values[:] = xp.asarray(initial)
+            self._first = Worker(self.network, memory, 0)
+            self._sum: Callable[[Any], None] | None = None  # over the ranks, from the first step
+            stack.enter_context(threadpool_limits(blas_threads, "blas"))
+            self.push(stack.pop_all())
+        keep_freed_memory()
+
+    def step(self, sources: Sources, targets: Targets, step: int, rate: float) -> Scalar:
+        """Backpropagates, and takes a step of Adam. Returns the loss per target token."""
+        if self._world:
+            return self._world.call("_step", sources, targets, step, rate)
+        return self._step(sources, targets, step, rate)
+
+    def _step(self, sources: Sources, targets: Targets, step: int, rate: float) -> Scalar:
+        settings, workers, xp = self._settings, 1 + len(self._others), namespace(self.values)
+        dloss, parts, shares = 1 / sum(map(len, targets)), workers * settings.accumulate, []
+        if self._world:
+            self._sum = self._sum or self._copy_from_rank_0(self._world.summer(xp))
+            sources, targets = split_batch(sources, targets, self._ranks)[self._rank]
+        for index, own in enumerate(split_batch(sources, targets, parts), self._rank * parts):
+            seed = int(np.random.SeedSequence([settings.seed, step, index]).generate_state(1)[0])
+            shares.append(
+                Share(*own, Dropout(settings.dropout, seed), settings.label_smoothing, dloss)
+            )
+        loss = sum(self._call("backpropagate", [shares[k::workers] for k in range(workers)]))
+        squares = sum(self._call("sum_gradients", [[]] * workers))
+        if self._sum:
+            self._sum(self.gradient)
+            self._sum(losses := xp.zeros(1, xp.float32) + loss)
+            with np.errstate(all="ignore"):
+                loss, squares = scalar(losses.sum()), scalar(self.gradient @ self.gradient)
+        clip = clipping(squares**0.5, settings.clip_norm or 1e30)  # 0 never clips
+        betas = settings.adam_beta1, settings.adam_beta2
+        self._call("update", [[step, rate, betas, clip, settings.weight_decay]] * workers)
+        return loss
+
+    def _copy_from_rank_0(self, add_up: Callable[[Any], None]) -> Callable[[Any], None]:
+        """It alone may have loaded a checkpoint, or a parent's weights."""
+        for array in (self.values, *self.moments):
+            if self._rank:
+                array.fill(0)
+            add_up(array)
+        return add_up
+
+    def _call(self, method: str, arguments: Sequence[Sequence[Any]]) -> list[Any]:
+        """Calls a method of every worker at once, each with its own arguments."""
+        for other, own in zip(self._others, arguments[1:], strict=True):
+            other.send(method, *own)
+        return [getattr(self._first, method)(*arguments[0]), *self._receive()]
+
+    def _receive(self) -> list[Any]:
+        try:
+            results = [other.connection.recv() for other in self._others]
+        except (EOFError, OSError):
+            raise ChildProcessError(
+                "a worker process died, perhaps for lack of memory. "
+                "Go on with --resume and fewer --threads"
+            ) from None
+        for result in results:
+            if isinstance(result, Exception):
+                raise result
+        return results

@@ -1,0 +1,147 @@
+"""`--init`: starting from the weights of trained models, the parents.
+
+The decoder and the target's pieces are the first parent's. Each encoder, with its subwords and its
+attention, comes from the first parent that reads its languages. If none does, it is the first
+parent's all the same, but with new subwords.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tinymsnmt.backend.arrays import Array, namespace, to_numpy
+from tinymsnmt.messages import InputError, note
+from tinymsnmt.networks import find_class
+from tinymsnmt.nn.parameters import find_parameters
+from tinymsnmt.settings import SHAPE, Settings, label, make_settings
+from tinymsnmt.system import WEIGHTS, System, load_arrays
+from tinymsnmt.text.languages import canonical
+from tinymsnmt.text.subwords import Subwords
+from tinymsnmt.training.data import is_same_language
+
+_ENCODER_NUMBER = re.compile(r"(?:^encoders|^decoder\.attentions|\.crosses)\.(\d+)\.")
+_SOURCE_TABLE = re.compile(r"encoders\.\d+\.embedding\.table")
+
+
+class Parents:
+    def __init__(self, options: Mapping[str, Any], kind: type | None) -> None:
+        given = options["init"] if isinstance(options["init"], list | tuple) else [options["init"]]
+        self.folders = [Path(str(folder)).expanduser() for folder in given]
+        self._systems = [System.open(folder) for folder in self.folders]
+        if not given or options["out"].resolve() in map(Path.resolve, self.folders):
+            raise InputError("--init needs a model other than --out: a parent is never changed")
+        self.settings = self._inherit(options)
+        # For each encoder: its parent, which encoder that is there, and if it read these languages.
+        self._origins = [self._origin(group) for group in self.settings.encoder_languages]
+        for p, (folder, parent) in enumerate(zip(self.folders, self._systems, strict=True)):
+            find_class(parent.record.get("network"), [kind] if kind else [], folder)
+            if problem := self._misfit(p, parent):
+                raise InputError(f"--init {folder} does not fit: {problem}")
+        self._weights = [load_arrays(folder / WEIGHTS)[0] for folder in self.folders]
+
+    def _inherit(self, options: Mapping[str, Any]) -> Settings:
+        """The first parent's shape is the default. How to train is the preset's, as ever."""
+        first, names = self._systems[0].settings, ["arch", "preset", "vocab_size", *SHAPE]
+        if options.get("arch", first.arch) != first.arch:
+            names = []  # `_misfit` says so
+        inherited = {name: getattr(first, name) for name in names}
+        if len(self._systems) > 1:
+            inherited["method"] = "multi-encoder"
+        elif (
+            names and len(first.source) > 1 and options.get("method", first.method) == first.method
+        ):
+            inherited |= {"method": first.method, "combiner": first.combiner}
+        return make_settings(options, inherited)
+
+    def _origin(self, languages: list[str]) -> tuple[int, int, bool]:
+        for p, parent in enumerate(self._systems):
+            for k, group in enumerate(parent.settings.encoder_languages):
+                if set(map(canonical, group)) == set(map(canonical, languages)):
+                    return p, k, True
+        return 0, 0, False
+
+    def _misfit(self, p: int, parent: System) -> str | None:
+        ours, theirs = self.settings, parent.settings
+        if not is_same_language(theirs.target, ours.target):
+            return f"it writes {theirs.target}, not {ours.target}. Give one with the same target"
+        if differences := [
+            f"{label(name)} is {getattr(theirs, name)} there and {getattr(ours, name)} here"
+            for name in (["arch"] if theirs.arch != ours.arch else SHAPE)
+            if getattr(theirs, name) != getattr(ours, name)
+        ]:
+            return f"{'; '.join(differences)}. Make them the same"
+        if parent.target.pieces() != self._systems[0].target.pieces():
+            return f"its target pieces differ. Train it with --target-subwords {self.folders[0]}"
+        if len(self._systems) > 1 and not any(q == p and same for q, _, same in self._origins):
+            return (
+                f"no encoder is left for its {' '.join(theirs.source)}. Give one parent for each "
+                "of --source, with --method multi-encoder"
+            )
+        return None
+
+    def subwords(self, borrowed: Subwords | None) -> list[Subwords | None]:
+        """For each encoder, and for the target."""
+        target = self._systems[0].target
+        if borrowed and borrowed.pieces() != target.pieces():
+            raise InputError("--init keeps the parent's target pieces. Leave out --target-subwords")
+        sources = [self._systems[p].sources[k] if same else None for p, k, same in self._origins]
+        return [*sources, target]
+
+    def hand_down(self, child: System) -> None:
+        """Copies the weights into the child's network, and says which."""
+        fresh = []
+        for name, parameter in find_parameters(child.network).items():
+            value = self._weight(name, to_numpy(parameter.value).copy(), child)
+            if value is None or value.shape != parameter.value.shape:
+                fresh.append(name)
+            else:
+                parameter.value[...] = namespace(parameter.value).asarray(value)
+        note(f"from {self.folders[0]}: the decoder, and the {self.settings.target} pieces")
+        for group, (p, _, same) in zip(self.settings.encoder_languages, self._origins, strict=True):
+            rest = ", and its pieces" if same else ". Its pieces and their embeddings start fresh"
+            note(f"from {self.folders[p]}: the encoder and attention for {'+'.join(group)}{rest}")
+        if fresh:
+            note(f"these start fresh: {', '.join(fresh)}")
+
+    def _weight(self, name: str, fresh: Array, child: System) -> Array | None:
+        if not (number := _ENCODER_NUMBER.search(name)):
+            value = self._weights[0].get(name)
+            return value if value is None else self._widen(name, value, fresh)
+        p, k, same = self._origins[own := int(number[1])]
+        value = self._weights[p].get(f"{name[: number.start(1)]}{k}{name[number.end(1) :]}")
+        if value is None or same or not _SOURCE_TABLE.fullmatch(name):
+            return value
+        rows = {piece: row for row, piece in enumerate(self._systems[p].sources[k].pieces())}
+        for row, piece in enumerate(child.sources[own].pieces()):
+            if piece in rows:  # such as punctuation, numbers and names
+                fresh[row] = value[rows[piece]]
+        return fresh
+
+    def _widen(self, name: str, value: Array, fresh: Array) -> Array | None:
+        """Three matrices have a block of inputs for each source. A new source's starts at zero."""
+        first, ours = self._systems[0].settings, self.settings
+        E, H = ours.embedding_size or 0, ours.hidden_size or 0
+        edges = {"bridge.linear.W": (0, 0), "readout.hidden.W": (E, H), "decoder.U": (0, H)}
+        is_combined = name != "bridge.linear.W" and "hierarchical" in (
+            first.combiner,
+            ours.combiner,
+        )
+        if name not in edges or is_combined:
+            return value
+        old, new = (
+            (value.T, fresh.T) if name == "decoder.U" else (value, fresh)
+        )  # (outputs, inputs)
+        start, end = edges[name][0], old.shape[1] - edges[name][1]
+        if (end - start) % len(first.encoder_languages):  # a user's combiner
+            return value
+        own = np.split(old[:, start:end], len(first.encoder_languages), axis=1)
+        blocks = [own[k] if p == 0 and same else own[0] * 0 for p, k, same in self._origins]
+        if not any(p == 0 and same for p, _, same in self._origins):
+            blocks[0] = own[0]
+        widened = np.concatenate([old[:, :start], *blocks, old[:, end:]], axis=1)
+        return (
+            value if widened.shape != new.shape else widened.T if name == "decoder.U" else widened
+        )
