@@ -3,6 +3,8 @@
 import random
 from typing import NamedTuple
 
+from tinymsnmt.messages import check_number
+
 
 class _Noun(NamedTuple):
     en: str
@@ -61,7 +63,8 @@ _DETERMINERS = [
 
 
 def generate(count: int, seed: int = 1) -> list[dict[str, str]]:
-    """`count` rows of de, fr and en. No two have the same German, or the same French."""
+    """`count` generated rows of de, fr and en. No two have the same German, or the same French."""
+    check_number("count", count, 0, most=100_000, whole=True)  # the grammar would run out
     rng, seen = random.Random(seed), set[str]()
     rows: list[dict[str, str]] = []
     while len(rows) < count:
