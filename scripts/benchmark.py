@@ -3,11 +3,15 @@
     python -m scripts.benchmark train data/train --source de fr [--arch ...] [--preset ...]
     python -m scripts.benchmark search data/test_2016_flickr runs/de
 
+PyTorch runs the same model, unless --against names another decoder, or another model's folder. A
+Transformer's search is set beside CTranslate2's.
 Each contender lives in a process of its own, so that its memory can be told apart (on Linux).
 """
 
 import argparse
 import multiprocessing
+import multiprocessing.util
+import re
 import subprocess
 import sys
 import time
@@ -20,40 +24,37 @@ from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
-from tinymsnmt.storage.system import Blueprint
 
 from scripts.memory import peak_mib
-from tinymsnmt import Translator
+from tinymsnmt import Translator, read_corpus
 from tinymsnmt.backend.cpu import usable_cores
-from tinymsnmt.backend.device import array_library
-from tinymsnmt.models import transformer
 from tinymsnmt.models.decodable import Sources
+from tinymsnmt.networks import build_network
 from tinymsnmt.settings import Settings, make_settings
-from tinymsnmt.system import load_system
-from tinymsnmt.text.corpus import read_corpus
+from tinymsnmt.system import System
 from tinymsnmt.training.batching import Batches
-from tinymsnmt.training.data import Text, learn_vocabularies
+from tinymsnmt.training.data import Text, learn_system
 from tinymsnmt.training.examples import Examples
-from tinymsnmt.training.parallel.team import Team, plan
+from tinymsnmt.training.parallel.team import Team
 
 Batch = tuple[Sources, list[list[int]]]
 Work = Callable[[Any], Any]
 BATCH_SIZE, BEAM, RATE = 64, 5, 1e-3
 
 
-def our_training(blueprint: Blueprint, settings: Settings, threads: int, device: str) -> Work:
-    xp = array_library(device)
-    team = Team(blueprint, settings, xp, *plan(threads if xp is np else 1, BATCH_SIZE))
+def our_training(settings: Settings, vocab_sizes: list[int], threads: int, device: str) -> Work:
+    team = Team(settings, vocab_sizes, None, device, threads if device == "cpu" else 1, BATCH_SIZE)
+    multiprocessing.util.Finalize(None, team.close, exitpriority=0)
 
     def work(batches: list[tuple[int, Batch]]) -> None:
         for step, batch in batches:
-            team.update(step, RATE, team.backpropagate(*batch, step)[1])
+            team.step(*batch, step, RATE)
         float(team.values[0])  # waits for a GPU
 
     return work
 
 
-def torch_training(blueprint: Blueprint, settings: Settings, threads: int, device: str) -> Work:
+def torch_training(settings: Settings, vocab_sizes: list[int], threads: int, device: str) -> Work:
     import torch
 
     from scripts import torch_model, torch_transformer
@@ -61,10 +62,12 @@ def torch_training(blueprint: Blueprint, settings: Settings, threads: int, devic
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
     kind = torch_model.Model if settings.arch == "lstm" else torch_transformer.Model
-    model = kind(blueprint.build(np.random.default_rng(settings.seed)), settings.dropout)
-    model.to(device)
+    ours = build_network(settings, vocab_sizes, None, np.random.default_rng(settings.seed))
+    model = kind(ours, settings.dropout).to(device)
     torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")  # TF32, as ours
-    adam = torch.optim.Adam(model.parameters(), RATE, fused=True)
+    adam = torch.optim.AdamW(
+        model.parameters(), RATE, weight_decay=settings.weight_decay, fused=True
+    )
 
     def work(batches: list[tuple[int, Batch]]) -> None:
         for _, (sources, targets) in batches:
@@ -77,9 +80,15 @@ def torch_training(blueprint: Blueprint, settings: Settings, threads: int, devic
     return work
 
 
-def our_search(folder: Path, threads: int, batch_size: int = BATCH_SIZE) -> Work:
+def our_search(folder: Path, threads: int, beam: int = BEAM, batch_size: int = BATCH_SIZE) -> Work:
     translator = Translator.load(folder, threads=threads, device="cpu")
-    return lambda rows: translator.translate(rows, beam=BEAM, batch_size=batch_size)
+    return lambda rows: translator.translate(rows, beam=beam, batch_size=batch_size)
+
+
+def ctranslate_search(folder: Path, threads: int, beam: int = BEAM) -> Work:
+    from scripts import ctranslate
+
+    return ctranslate.load(folder, threads, beam, BATCH_SIZE)
 
 
 def torch_search(folder: Path, threads: int) -> Work:
@@ -89,19 +98,19 @@ def torch_search(folder: Path, threads: int) -> Work:
 
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
-    vocabularies, network = load_system(folder, np)
-    model = Model(network).eval()
+    system = System.load(folder, np)
+    model = Model(system.network).eval()
 
     def work(rows: list[dict[str, str]]) -> list[str]:
-        pieces = [[vocabularies.of[name].encode(text) for name, text in r.items()] for r in rows]
+        pieces = [[system.subwords_of(name).encode(text) for name, text in r.items()] for r in rows]
         longest = [max(map(len, row)) for row in pieces]
         order, texts = sorted(range(len(rows)), key=longest.__getitem__), [""] * len(rows)
         for start in range(0, len(rows), BATCH_SIZE):
             batch = order[start : start + BATCH_SIZE]
-            sources = vocabularies.encoder_inputs([pieces[i] for i in batch])
+            sources = system.encoder_inputs([pieces[i] for i in batch])
             found = model.beam_search(sources, [2 * longest[i] + 10 for i in batch], BEAM)
             for i, ids in zip(batch, found, strict=True):
-                texts[i] = vocabularies.target.decode(ids)
+                texts[i] = system.target.decode(ids)
         return texts
 
     return work
@@ -127,21 +136,18 @@ class Contender(ProcessPoolExecutor):
 
 
 def race(
-    makers: dict[str, Callable[..., Work]],
-    arguments: list[Any],
-    jobs: list[tuple[Any, int]],
-    unit: str,
+    makers: dict[str, tuple[Any, ...]], jobs: list[tuple[Any, int]], unit: str
 ) -> tuple[float, list[float], list[Any]]:
     """Each job has a size. The first warms up. Returns the ratio, our times and last results."""
     with ExitStack() as stack:
-        contenders = [stack.enter_context(Contender(make, *arguments)) for make in makers.values()]
+        contenders = [stack.enter_context(Contender(*make)) for make in makers.values()]
         rounds = [[c.submit(c.timed, job).result() for c in contenders] for job, _ in jobs][1:]
         peaks = [contender.submit(peak_mib).result() for contender in contenders]
     for k, name in enumerate(makers):
         speed = median(size / turn[k][0] for (_, size), turn in zip(jobs[1:], rounds, strict=True))
-        print(f"{name:10}{speed:9,.0f} {unit} a second, peak {peaks[k]:,.0f} MiB")
+        print(f"{name:12}{speed:9,.0f} {unit} a second, peak {peaks[k]:,.0f} MiB")
     ratios = [theirs[0] / ours[0] for ours, theirs in rounds]
-    print(f"ratio     {median(ratios):9.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+    print(f"ratio       {median(ratios):9.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
     return median(ratios), [ours[0] for ours, _ in rounds], [result for _, result in rounds[-1]]
 
 
@@ -149,20 +155,18 @@ def tokens(sentences: Any) -> int:
     return sum(map(len, sentences))
 
 
-def product_flops(blueprint: Blueprint, batch: Batch) -> int:
+def product_flops(system: System, batch: Batch) -> int:
     """In the products with weight matrices: 2 a weight and token forward, and 4 backward."""
-    sources, targets = batch
-    if isinstance(blueprint.sizes, transformer.Sizes):
-        E, F, layers, _ = blueprint.sizes
-        block = layers * (6 * E * E + 2 * E * F)  # half of the cross-attention is on each side
-        return 6 * (
-            block * tokens(sources[0]) + (block + E * blueprint.vocab_size) * tokens(targets)
-        )
-    E, H, A, R = blueprint.sizes
-    features = E + 2 * H * len(sources) + H
-    source_weights = 2 * (E + H) * 4 * H + 2 * H * A
-    target_weights = features * (4 * H + 2 * R) + len(sources) * H * A + R * blueprint.vocab_size
-    return 6 * (source_weights * sum(map(tokens, sources)) + target_weights * tokens(targets))
+    (sources, targets), flops = batch, 0
+    for name, parameter in system.network.parameters().items():
+        if parameter.value.ndim == 2 and not name.endswith(".table") and "bridge" not in name:
+            on_source = re.search(r"^encoders|\.key\.|crosses.*\.pair\.", name)
+            flops += parameter.value.size * (
+                sum(map(tokens, sources)) / len(sources) if on_source else tokens(targets)
+            )
+    if "readout.output.W" not in system.network.parameters():  # it is the target's table
+        flops += len(system.target) * system.settings.embedding_size * tokens(targets)
+    return 6 * flops
 
 
 def best_flop_rate(threads: int) -> float:
@@ -176,47 +180,51 @@ def best_flop_rate(threads: int) -> float:
 
 
 def benchmark_training(flags: argparse.Namespace) -> float:
-    options = {
-        name: getattr(flags, name) for name in ("source", "target", "method", "preset", "arch")
-    }
-    settings, languages = (
-        make_settings(options | {"accumulate": 1, "clip_norm": 1}),
-        [*flags.source, flags.target],
-    )
-    text = Text("the corpus", read_corpus(flags.corpus, languages).rows, languages)
-    vocabularies = learn_vocabularies(text, settings, {}, None)
-    examples, blueprint = Examples(text, vocabularies), vocabularies.blueprint()
-    batches, steps = (
-        Batches(examples.lengths, BATCH_SIZE, None, 1),
-        2 if (flags.preset, flags.device) == ("paper", "cpu") else 15,
-    )
+    options = vars(flags) | {"accumulate": 1, "clip_norm": 1, "batch_size": BATCH_SIZE}
+    settings, languages = make_settings(options), [*flags.source, flags.target]
+    rival = make_settings(options | {"decoder": flags.against}) if flags.against else settings
+    rows = (list(row.values()) for row in read_corpus(flags.corpus, languages))
+    system = learn_system(text := Text("the corpus", rows, languages), settings)
+    system.network, examples = build_network(settings, system.vocab_sizes), Examples(text, system)
+    batches = Batches(examples.lengths, settings)
+    steps = 2 if (flags.preset, flags.device) == ("paper", "cpu") else 15
     jobs = []
     for first in range(1, (flags.rounds + 1) * steps + 1, steps):
         job = [(step, examples.batch(batches.rows(step))) for step in range(first, first + steps)]
         jobs.append((job, sum(tokens(targets) for _, (_, targets) in job)))
 
-    makers = {"tinymsnmt": our_training, "PyTorch": torch_training}
-    arguments = [blueprint, settings, flags.threads, flags.device]
-    ratio, seconds, _ = race(makers, arguments, jobs, "target tokens")
+    common = system.vocab_sizes, flags.threads, flags.device
+    makers = {"tinymsnmt": (our_training, settings, *common)}
+    makers["PyTorch"] = torch_training, rival, *common
+    ratio, seconds, _ = race(makers, jobs, "target tokens")
     if flags.device == "cuda":
         return ratio
-    flops = [sum(product_flops(blueprint, batch) for _, batch in job) for job, _ in jobs[1:]]
+    flops = [sum(product_flops(system, batch) for _, batch in job) for job, _ in jobs[1:]]
     ours, best = median(np.divide(flops, seconds)), best_flop_rate(flags.threads)
     print(
-        f"products  {ours / 1e9:9.0f} GFLOP/s, {ours / best:.0%} of the machine's {best / 1e9:.0f}"
+        f"products    {ours / 1e9:9.0f} GFLOP/s, {ours / best:.0%} of the machine's {best / 1e9:.0f}"
     )
     return ratio
 
 
 def benchmark_search(flags: argparse.Namespace) -> None:
-    languages = Translator.load(flags.model, device="cpu").source
-    rows = [dict(zip(languages, r, strict=True)) for r in read_corpus(flags.corpus, languages).rows]
+    settings, common = System.open(flags.model).settings, (flags.model, flags.threads)
+    rows = list(read_corpus(flags.corpus, settings.source))
     jobs = [(rows[:200], 200)] + [(rows, len(rows))] * flags.rounds
-    makers = {"tinymsnmt": our_search, "PyTorch": torch_search}
-    _, _, (ours, theirs) = race(makers, [flags.model, flags.threads], jobs, "sentences")
-    unbatched = our_search(flags.model, flags.threads, batch_size=1)(rows)
-    for name, texts in (("our unbatched search", unbatched), ("PyTorch", theirs)):
-        print(f"{sum(map(str.__eq__, ours, texts))} of {len(rows)} are the same as by {name}")
+
+    def compare(ours: list[str], theirs: list[str], who: str) -> None:
+        print(f"{sum(map(str.__eq__, ours, theirs))} of {len(theirs)} are the same as by {who}")
+
+    name, rival = "PyTorch", (torch_search, flags.against or flags.model, flags.threads)
+    if settings.arch == "transformer":  # its beam has other rules, so greedy search is the proof
+        name, rival = "CTranslate2", (ctranslate_search, *common)
+        greedy = (search(*common, 1)(rows) for search in (our_search, ctranslate_search))
+        compare(*greedy, "CTranslate2, greedily")
+    _, _, (ours, theirs) = race(
+        {"tinymsnmt": (our_search, *common), name: rival}, jobs, "sentences"
+    )
+    compare(ours, theirs, name)
+    compare(ours, our_search(*common, batch_size=1)(rows[:200]), "our unbatched search")
 
     command, seconds = [sys.executable, "-m", "tinymsnmt", "translate", flags.model], []
     for _ in range(flags.rounds):
@@ -241,6 +249,9 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     train.add_argument("--target", default="en")
     train.add_argument("--method", default="concat")
     train.add_argument("--arch", default="lstm")
+    train.add_argument("--decoder")
+    train.add_argument("--against", metavar="DECODER")
+    search.add_argument("--against", metavar="MODEL", type=Path)
     train.add_argument("--preset", default="small")
     train.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     search.add_argument("model", type=Path)

@@ -42,7 +42,9 @@ class Checks:
         return compiled, "compiled" if compiled else "not in use"
 
     def gradients(self) -> Result:
-        reports = [tinymsnmt.check_gradients(*case) for case in cases(self.xp).values()]
+        # The whole models would take millions of launches. `against_numpy` covers them.
+        layers = [case for name, case in cases(self.xp).items() if "source" not in name]
+        reports = [tinymsnmt.check_gradients(*case) for case in layers]
         worst = np.max([error for report in reports for error in report.errors.values()])
         return all(report.ok for report in reports), f"worst relative error {worst:.1e}"
 

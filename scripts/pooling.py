@@ -13,8 +13,6 @@ from itertools import islice
 from pathlib import Path
 
 import tinymsnmt
-from tinymsnmt.text.corpus import read_corpus
-from tinymsnmt.training.validation import bleu
 
 ROWS = {"fr": 2_800, "es": 12_000, "pt": 12_000}  # the last gets what is left, if that is less
 DEV_ROWS = 200
@@ -23,8 +21,7 @@ SETTINGS |= {"dropout": 0.1, "warmup_steps": 200, "threads": 1, "resume": True}
 
 
 def read(prefix: Path) -> list[dict[str, str]]:
-    corpus = read_corpus(prefix, [*ROWS, "en"])
-    return [dict(zip(corpus.languages, row, strict=True)) for row in corpus.rows]
+    return list(tinymsnmt.read_corpus(prefix, [*ROWS, "en"]))
 
 
 def run(data: Path, runs: Path, languages: list[str]) -> dict[str, float]:
@@ -47,7 +44,9 @@ def run(data: Path, runs: Path, languages: list[str]) -> dict[str, float]:
     test, scores = read(data / "test"), {}
     for source in [[name] for name in languages] + [languages] * (len(languages) > 1):
         translations = tinymsnmt.Translator.load(folder, source=source, threads=1).translate(test)
-        scores["+".join(source)] = bleu(translations, [row["en"] for row in test], "en")
+        scores["+".join(source)] = tinymsnmt.score([row["en"] for row in test], translations)[
+            0
+        ].bleu
     return scores
 
 

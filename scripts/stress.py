@@ -1,6 +1,7 @@
 """The checks that are too slow for the test suite. They need Multi30k, and Linux.
 
 python -m scripts.stress data scale    # time and memory, up to 2 million rows
+python -m scripts.stress data memory   # of an epoch of `small`, from German
 python -m scripts.stress data kills    # a run that is killed 20 times, against one left alone
 """
 
@@ -12,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from scripts.memory import peak_mib
+from scripts.memory import present_mib
 from tinymsnmt.text.corpus import read_corpus
 
 LANGUAGES = ["de", "fr", "en"]
@@ -33,10 +34,10 @@ def watch(process: subprocess.Popen[bytes], log: Path | None = None) -> str:
     """The time until the log has a line, or else until the end, and the peak memory of all."""
     begin, logged, peak = time.perf_counter(), None, 0.0
     while process.poll() is None:
-        peak = max(peak, peak_mib(process.pid))
+        peak = max(peak, present_mib(process.pid))
         if logged is None and log and log.exists() and log.stat().st_size:
             logged = time.perf_counter()
-        time.sleep(0.1)
+        time.sleep(0.02)
     if process.returncode:
         raise SystemExit(f"failed: {process.args}")
     return f"{(logged or time.perf_counter()) - begin:.0f} s, peak {peak:,.0f} MiB"
@@ -65,6 +66,10 @@ def scale(data: Path, work: Path) -> None:
         print(f"translating {count:,} rows: {watch(process)}", flush=True)
 
 
+def memory(data: Path, work: Path) -> None:
+    print(watch(start_training(data / "train", data, work / "de", "--source de --epochs 1")))
+
+
 def kills(data: Path, work: Path) -> None:
     flags = "--preset tiny --steps 300 --batch-size 16 --validate-every 100 --log-every 1"
     flags += " --save-every 2 --resume"  # so often that many kills fall within a save
@@ -91,10 +96,10 @@ def kills(data: Path, work: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("check", choices=["scale", "kills"])
+    parser.add_argument("check", choices=["scale", "memory", "kills"])
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
-        (scale if flags.check == "scale" else kills)(flags.data, Path(work))
+        {"scale": scale, "memory": memory, "kills": kills}[flags.check](flags.data, Path(work))
 
 
 if __name__ == "__main__":

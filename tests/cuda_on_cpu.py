@@ -87,7 +87,7 @@ class RawModule:
 
     def get_function(self, name):
         def launch(grid, block, arguments):
-            counts[name] += 1
+            counts.update([name, "launches"])
             pairs = zip(self._kernels[name], arguments, strict=True)
             converted = [self._convert(declared, argument) for (declared, _), argument in pairs]
             entry = getattr(self._library, f"launch_{name}")

@@ -2,7 +2,7 @@
 
 Its arrays do not mix with NumPy's or with lists, never turn into NumPy's unasked, and have only
 listed functions and methods. Add a name to a list only if CuPy's documentation has it.
-It counts uploads, and waits for the device.
+It counts uploads, waits for the device, and launches: every operation that writes memory.
 """
 
 import operator
@@ -12,10 +12,10 @@ from collections import Counter
 import numpy as np
 
 CREATORS = "arange empty empty_like full ones zeros zeros_like"
-FUNCTIONS = "ascontiguousarray concatenate einsum split stack triu where"
-UFUNCS = "abs add cos divide exp log maximum multiply sin sqrt square subtract tanh"
+FUNCTIONS = "ascontiguousarray broadcast_to concatenate einsum split stack triu where"
+UFUNCS = "abs add cos divide exp log matmul maximum multiply sin sqrt square subtract tanh"
 METHODS = "argmax argsort astype copy fill max reshape sum swapaxes transpose"
-BINARY = "add sub mul truediv matmul pow"
+BINARY = "add sub mul truediv matmul pow rshift xor"
 COMPARISONS = "lt le gt ge eq ne"
 
 counts = Counter()
@@ -54,10 +54,27 @@ class ndarray:
         return bool(self.get())
 
     def __getitem__(self, index):
-        return ndarray(self._data[_index(index)])
+        result = self._data[_index(index)]
+        counts["launches"] += not _is_view(result, [self._data])
+        return ndarray(result)
 
     def __setitem__(self, index, value):
-        self._data[_index(index)] = _operand(value)
+        index, value = _index(index), _operand(value)
+        # `x[a:b] += y` ends by assigning a view to itself, which CuPy skips.
+        is_same = (
+            getattr(value, "__array_interface__", None) == self._data[index].__array_interface__
+        )
+        counts["launches"] += not is_same
+        self._data[index] = value
+
+
+def _is_view(result, arrays):
+    results = result if isinstance(result, list) else [result]
+    arrays = [x for x in arrays if isinstance(x, np.ndarray)]
+    return all(
+        isinstance(r, np.ndarray) and (not r.size or any(np.may_share_memory(r, x) for x in arrays))
+        for r in results
+    )
 
 
 def _operand(x):
@@ -84,7 +101,22 @@ def _strict(function, unwrap=_operand):
         if {"where", "initial"} & kwargs.keys():
             raise TypeError("CuPy has no where= or initial=")
         kwargs = {name: _operand(value) for name, value in kwargs.items()}
-        return _wrap(function(*map(unwrap, args), **kwargs))
+        result, name = function(*(args := [*map(unwrap, args)]), **kwargs), function.__name__
+        if name in ("concatenate", "stack"):  # a copy for each part
+            counts["launches"] += len(args[0])
+        elif name in [
+            "ascontiguousarray",
+            "astype",
+            "broadcast_to",
+            "reshape",
+            "split",
+            "swapaxes",
+            "transpose",
+        ]:
+            counts["launches"] += not _is_view(result, args)
+        elif not name.startswith("empty"):
+            counts["launches"] += 1
+        return _wrap(result)
 
     return call
 
@@ -102,13 +134,6 @@ for name in BINARY.split():
     setattr(ndarray, f"__r{name}__", _strict(getattr(np.ndarray, f"__r{name}__")))
 
 
-class Generator:
-    """With no normal, choice, permutation, shuffle or spawn, and no state to save."""
-
-    def __init__(self, seed):
-        self.random = _strict(np.random.default_rng(seed).random, _array_or_setting)
-
-
 def asarray(x, dtype=None):
     if isinstance(x, ndarray):
         return ndarray(np.asarray(x._data, dtype))
@@ -120,7 +145,6 @@ def module():
     """It has no RawModule: cuda_on_cpu.py adds that, where there is a compiler."""
     cupy = types.ModuleType("cupy")
     cupy.ndarray, cupy.float32, cupy.int64 = ndarray, np.float32, np.int64
-    cupy.random = types.SimpleNamespace(default_rng=Generator)
     cupy.asarray = asarray
     for name in f"{CREATORS} {FUNCTIONS}".split():
         setattr(cupy, name, _strict(getattr(np, name), _array_or_setting))

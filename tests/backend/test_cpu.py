@@ -3,9 +3,10 @@ import os
 import numpy as np
 import pytest
 
-from tinymsnmt.backend.arrays import blocks, top_k
+from tinymsnmt.backend.arrays import blocks
 from tinymsnmt.backend.cpu import usable_cores
 from tinymsnmt.backend.tiles import multiplier, tiled
+from tinymsnmt.decoding.beam import top_k
 from tinymsnmt.nn.embedding import add_rows
 
 

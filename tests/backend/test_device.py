@@ -47,7 +47,6 @@ def test_a_working_cupy_is_used_unless_the_cpu_is_asked_for(cupy):
         "x[:] = np.ones(2)",
         "cupy.concatenate([x, np.ones(2)])",
         "cupy.errstate",
-        "cupy.random.default_rng(0).normal",
     ],
 )
 def test_the_double_refuses_what_cupy_refuses(cupy, code):
@@ -63,6 +62,7 @@ def test_the_double_refuses_what_cupy_refuses(cupy, code):
 def test_training_on_the_double_equals_numpy(cupy, tmp_path, model):
     options = {
         "method": "multi-encoder",
+        "dropout": 0,
         **model,
         "average_last": 2,
         "validate_every": 1,

@@ -11,15 +11,21 @@ import pytest
 from tests import cuda_on_cpu
 from tests.helpers import TEST, quick_train, read_log
 from tests.strict_cupy import counts
-from tinymsnmt import Translator, check_gradients
+from tinymsnmt import Translator, beam_search, check_gradients
 from tinymsnmt.backend import cuda
 from tinymsnmt.backend.arrays import to_numpy
 from tinymsnmt.cli.gradcheck import cases
-from tinymsnmt.nn import cross_entropy
+from tinymsnmt.decoding.beam import top_k
+from tinymsnmt.models import RNN, Transformer, rnn, transformer
+from tinymsnmt.nn import Dropout, Parameter, cross_entropy, log_softmax
 from tinymsnmt.nn.adam import adam_update
 from tinymsnmt.nn.attention import additive_weights
+from tinymsnmt.nn.dropout import hashed_mask
 from tinymsnmt.nn.embedding import add_rows
-from tinymsnmt.nn.lstm import lstm_cell
+from tinymsnmt.nn.lstm import lstm_cell, through_time
+from tinymsnmt.nn.multihead import dot_attend
+from tinymsnmt.nn.parameters import bind, flatten
+from tinymsnmt.nn.residual import layer_norm
 from tinymsnmt.training.loop import Trainer
 from tinymsnmt.training.parallel import team, worker
 
@@ -64,6 +70,37 @@ def test_a_step_uploads_once_and_never_waits(double, request, tmp_path, monkeypa
 def test_a_transformer_step_uploads_once_and_never_waits(cupy, tmp_path, monkeypatch):
     sizes = {"arch": "transformer", "batch_size": 3}
     assert traffic_of_steps(tmp_path, monkeypatch, sizes) == {(1, 0)}
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes", "training", "decoding"),
+    [
+        (RNN, rnn.Sizes(2, 2, 2, 2, 2, "luong"), 600, 60),
+        (Transformer, transformer.Sizes(2, 2, 3, 1), 590, 145),
+    ],
+)
+def test_launches_stay_few(kernels, kind, sizes, training, decoding):
+    rng = np.random.default_rng(0)
+    model, marks = kind([20], 20, sizes, rng), []
+    bind(model, values := kernels.asarray(flatten(model)), kernels.zeros_like(values))
+    sources, targets = ([rng.integers(3, 20, n).tolist() for n in x] for x in [(30, 9), (15, 4)])
+    counts.clear()
+    model([sources], targets, Dropout(0.1), 0.1)[1](1.0)
+    assert 200 < counts["launches"] <= training
+    step, model.step = model.step, lambda *a: marks.append(counts["launches"]) or step(*a)
+    for beam in (1, 5, 16):
+        marks.clear()
+        beam_search(model, [sources], [3, 6], beam)
+        assert 20 < np.diff(marks).max() <= decoding
+
+
+def test_dropout_on_the_device_keeps_the_mean_and_its_masks_are_unrelated(cupy):
+    x, drop = cupy.ones((200, 200)), Dropout(0.25, seed=3)
+    first, second, again = (to_numpy(each(x)[0]).ravel() for each in (drop, drop, Dropout(0.25, 3)))
+    assert (first.mean(), (first == 0).mean()) == pytest.approx((1, 0.25), abs=0.01)
+    assert (first == again).all()
+    for other in (second, np.roll(first, 1), np.roll(first, 128)):
+        assert abs(np.corrcoef(first, other)[0, 1]) < 0.02
 
 
 def test_a_planted_wait_is_counted(cupy, tmp_path, monkeypatch):
@@ -141,6 +178,21 @@ def run_primitives(xp, dtype):
     mask = xp.asarray(np.arange(6) < [[6], [1], [4]])
     weights, backward = additive_weights(normal(3, 7, 5), normal(3, 6, 5), normal(5), mask)
     results["attend"] = [weights, *backward(normal(3, 7, 6))]
+    U, steps = Parameter(target(3, 12)), [slice(0, 3), slice(3, 5), slice(5, 7), slice(7, 8)]
+    outputs, backward = through_time(target(8, 12), U, normal(3, 3), steps)
+    results["time"] = [*outputs, backward(normal(8, 3)), U.grad]
+    results["dot"] = []
+    for hidden in (np.arange(7) >= [[[[7]]], [[[2]]]], np.arange(7) > np.arange(5)[:, None]):
+        mask = xp.asarray(np.where(hidden, -np.inf, 0).astype(dtype))
+        outputs, backward = dot_attend(normal(2, 5, 6), normal(2, 7, 12), mask, 2)
+        results["dot"] += [*outputs, *backward(normal(2, 5, 6))]
+    gain, b = Parameter(target(7)), Parameter(target(7))
+    b.grad += 1
+    y, backward = layer_norm(normal(6, 7) + 3, gain, b)
+    results["norm"] = [y, backward(normal(6, 7)), gain.grad, b.grad]
+    results["mask"] = [hashed_mask(normal(9, 11), 0.3, 2**32 - 5)]
+    results["top"] = [*top_k(xp.asarray(rng.integers(9, size=(3, 21)).astype(dtype)), 6)]
+    results["logp"] = [log_softmax(target(3, 11) * 9)]
     ids = xp.asarray(np.array([4, 0, 4, 10, 4, 0], np.int32))
     loss, backward = cross_entropy(normal(6, 11) * 3 - 100, ids, 0.1)
     results["loss"] = [loss, backward(0.5)]
@@ -178,6 +230,10 @@ def test_planted_faults_in_the_kernels_are_found(kernels, monkeypatch):
     for right, wrong in [
         ("dc_before[n] = dc * f", "dc_before[n] = dc"),
         ("(da[j] - mean);\n    }\n    __syncthreads();", "(da[j] - mean);\n    }"),
+        ("db[column] += shift", "db[column] = shift"),
+        ("x >> 13", "x >> 12"),
+        ("x[i] > own", "x[i] >= own"),
+        ("logits[i] - normaliser;", "logits[i];"),
         ("smoothing * sum / V", "smoothing * sum"),
         ("if (ids[earlier] == id) return;", ";"),
         ("grads[p] * clip[0]", "grads[p]"),
@@ -185,10 +241,12 @@ def test_planted_faults_in_the_kernels_are_found(kernels, monkeypatch):
         assert code.count(right) == 1
         code = code.replace(right, wrong)
     monkeypatch.setattr(cuda, "source", lambda _: code)
-    assert disagreeing(kernels, monkeypatch) == {"lstm", "attend", "loss", "rows", "adam"}
+    assert disagreeing(kernels, monkeypatch) == run_primitives(np, "float64").keys()
 
 
-@pytest.mark.parametrize("name", ["embedding", "cross-entropy", "lstm", "attention"])
+@pytest.mark.parametrize(
+    "name", ["embedding", "cross-entropy", "layer norm", "lstm", "attention", "self-attention"]
+)
 def test_the_kernels_pass_the_gradient_check(kernels, name):
     assert check_gradients(*cases(kernels)[name]).ok
 
@@ -196,7 +254,9 @@ def test_the_kernels_pass_the_gradient_check(kernels, name):
 def test_training_and_decoding_with_the_kernels_equal_numpy(kernels, tmp_path):
     losses, texts = [], []
     for device in ("cpu", "cuda"):
-        folder = quick_train(tmp_path / device, dev=TEST[:1], device=device, log_every=1, **SMALL)
+        folder = quick_train(
+            tmp_path / device, dev=TEST[:1], device=device, log_every=1, dropout=0, **SMALL
+        )
         losses.append([entry["loss"] for entry in read_log(folder)])
         texts.append(Translator.load(folder, device=device).translate(TEST[:2], beam=2))
     assert losses[1] == pytest.approx(losses[0], rel=1e-5)

@@ -10,7 +10,6 @@ Array: TypeAlias = np.ndarray[Any, Any]  # or CuPy's, which has the same interfa
 # A float, or a number that stays on the GPU, because reading it would wait for all queued work.
 Scalar: TypeAlias = Any
 
-_FEW = 64
 _CACHE_FLOATS = 1 << 17  # a few arrays of this size fit in one core's cache
 
 
@@ -56,23 +55,3 @@ def tanh_of_sums(x: Array, y: Array) -> Array:
     np.divide(2 * p, result, out=result)
     result -= 1
     return result
-
-
-def top_k(x: Array, k: int) -> tuple[Array, Array]:
-    """The k largest of each row and their columns, best first. May overwrite x.
-
-    For a beam's small k, k passes of argmax are several times faster than a partial sort.
-    """
-    xp = namespace(x)
-    if k > _FEW:
-        columns = (-x).argsort(axis=1)[:, :k]
-        return x[xp.arange(len(x))[:, None], columns], columns
-    values, columns = xp.empty((len(x), k), x.dtype), xp.empty((len(x), k), xp.int64)
-    for block in blocks(x):
-        part = x[block]
-        rows = xp.arange(len(part))
-        for rank in range(k):
-            columns[block, rank] = best = part.argmax(axis=1)
-            values[block, rank] = part[rows, best]
-            part[rows, best] = -np.inf
-    return values, columns

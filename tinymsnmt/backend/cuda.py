@@ -45,16 +45,43 @@ def _blocks_for(elements: int) -> int:
 def lstm_cell(z: Array, c_before: Array) -> Any:
     cupy, (B, H) = namespace(z), c_before.shape
     gates, (c, h) = cupy.empty(z.shape, z.dtype), cupy.empty((2, B, H), z.dtype)
-    _launch("lstm_forward", _blocks_for(B * H), z, c_before, gates, c, h, B, H)
+    _launch("lstm_forward", _blocks_for(B * H), z, gates, c_before, gates, c, h, h, B, H, 0, 0)
 
     def backward(dh: Array, dc: Array) -> tuple[Array, Array]:
-        dz, dc_before = cupy.empty_like(gates), cupy.empty_like(c)
+        outputs = cupy.empty_like(gates), cupy.empty_like(c)
         _launch(
-            "lstm_backward", _blocks_for(B * H), dh, dc, gates, c_before, c, dz, dc_before, B, H
+            "lstm_backward", _blocks_for(B * H), dh, c, dc, gates, c_before, c, *outputs, B, H, 0
         )
-        return dz, dc_before
+        return outputs
 
     return (h, c), backward
+
+
+def through_time(z: Array, U: Any, c: Array, steps: list[slice]) -> Any:
+    """Two launches a step each way: the product with U, and a kernel that writes into place."""
+    cupy, (B, H), sizes = namespace(z), c.shape, [step.stop - step.start for step in steps]
+    gates, recurrent = cupy.empty(z.shape, z.dtype), cupy.empty((B, 4 * H), z.dtype)
+    before, states, cells = cupy.empty((3, len(z), H), z.dtype)
+    cells_before = [c, *(cells[step] for step in steps)]
+    plan = list(zip(steps, sizes, [*sizes[1:], 0], cells_before, strict=False))
+    for step, n, next_n, c_before in plan:
+        if step.start:
+            cupy.matmul(before[step], U.value, out=recurrent[:n])
+        outputs = gates[step], cells[step], states[step], before[step.stop :] if next_n else before
+        inputs, added = (z[step], recurrent, c_before), n if step.start else 0
+        _launch("lstm_forward", _blocks_for(n * H), *inputs, *outputs, n, H, added, next_n)
+
+    def backward(dstates: Array) -> Array:
+        (dh, dc), dstates = cupy.zeros((2, B, H), z.dtype), cupy.ascontiguousarray(dstates)
+        for step, n, next_n, c_before in reversed(plan):
+            inputs = dstates[step], dh, dc, gates[step], c_before, cells[step]
+            _launch("lstm_backward", _blocks_for(n * H), *inputs, gates[step], dc, n, H, next_n)
+            if step.start:
+                cupy.matmul(gates[step], U.value.T, out=dh[:n])
+        U.grad += before[B:].T @ gates[B:]
+        return gates  # now dz
+
+    return (states, cells_before[-1]), backward
 
 
 def additive_weights(queries: Array, keys: Array, v: Array, mask: Array) -> Any:
@@ -69,6 +96,56 @@ def additive_weights(queries: Array, keys: Array, v: Array, mask: Array) -> Any:
         return dqueries, dkeys, dv.sum(axis=0)
 
     return a, backward
+
+
+def dot_attend(queries: Array, pairs: Array, mask: Array, heads: int) -> Any:
+    cupy, (B, T, E), S = namespace(queries), queries.shape, pairs.shape[1]
+    a, context = (cupy.empty(shape, queries.dtype) for shape in [(B, heads, T, S), (B, T, E)])
+    mask, sizes = cupy.broadcast_to(mask, (B, 1, T, S)), (heads, T, S, E // heads)
+    _launch("dot_forward", B * heads * T, queries, pairs, mask, a, context, *sizes)
+
+    def backward(dcontext: Array) -> tuple[Array, Array]:
+        _, dqueries, dpairs = outputs = [cupy.empty(x.shape, a.dtype) for x in (a, queries, pairs)]
+        _launch("dot_backward", B * heads, dcontext, queries, pairs, a, *outputs, *sizes)
+        return dqueries, dpairs
+
+    return (context, a), backward
+
+
+def layer_norm(x: Array, gain: Any, b: Any) -> Any:
+    cupy, (N, E) = namespace(x), x.shape
+    unit, inverse_std, y = (cupy.empty(shape, x.dtype) for shape in [(N, E), N, (N, E)])
+    _launch("norm_forward", N, x, gain.value, b.value, unit, inverse_std, y, E)
+
+    def backward(dy: Array) -> Array:
+        dx = cupy.empty_like(y)
+        _launch(
+            "norm_backward", N + E, dy, gain.value, unit, inverse_std, dx, gain.grad, b.grad, N, E
+        )
+        return dx
+
+    return y, backward
+
+
+def hashed_mask(x: Array, rate: float, key: int) -> Array:
+    mask, integers = (
+        namespace(x).empty(x.shape, x.dtype),
+        np.array([key, rate * 2**32, x.size], np.int64),
+    )
+    _launch("hashed_mask", _blocks_for(x.size), mask, 1 / (1 - rate), *integers)
+    return mask
+
+
+def top_k(x: Array, k: int) -> tuple[Array, Array]:
+    values, columns = (namespace(x).empty((len(x), k), dtype) for dtype in (x.dtype, np.int64))
+    _launch("top_k", len(x), x, values, columns, -np.inf, x.shape[1], int(k))
+    return values, columns
+
+
+def log_softmax(logits: Array) -> Array:
+    logp = namespace(logits).empty(logits.shape, logits.dtype)
+    _launch("log_softmax", len(logits), logits, logp, logits.shape[1])
+    return logp
 
 
 def cross_entropy(logits: Array, targets: Array, smoothing: float = 0.0) -> Any:

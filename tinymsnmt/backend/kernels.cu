@@ -27,7 +27,7 @@ __device__ real block_reduce(real x, bool is_max) {
 
 __device__ real block_sum(real x) { return block_reduce(x, false); }
 
-// Every thread gets log(sum(exp(x))). x[0] is finite.
+// Every thread gets log(sum(exp(x))). Some x is finite.
 __device__ real log_sum_exp(const real* x, int n) {
     real top = x[0], total = 0;
     BLOCK_FOR(i, n) top = fmax(top, x[i]);
@@ -36,31 +36,60 @@ __device__ real log_sum_exp(const real* x, int n) {
     return top + log(block_sum(total));
 }
 
+// In place, once every thread has written its part of x.
+__device__ void softmax(real* x, int n) {
+    __syncthreads();
+    real normaliser = log_sum_exp(x, n);
+    BLOCK_FOR(i, n) x[i] = exp(x[i] - normaliser);
+    __syncthreads();
+}
+
+__device__ real dot(const real* x, long long x_stride, const real* y, long long y_stride, int n) {
+    real sum = 0;
+    for (int i = 0; i < n; i++) sum += x[i * x_stride] * y[i * y_stride];
+    return sum;
+}
+
+// For T rows of S weights. de may be da.
+__device__ void softmax_backward(const real* a, const real* da, real* de, int T, int S) {
+    BLOCK_FOR(t, T) {
+        real mean = dot(a + t * S, 1, da + t * S, 1, S);
+        for (int j = t * S; j < (t + 1) * S; j++) de[j] = a[j] * (da[j] - mean);
+    }
+    __syncthreads();
+}
+
 __device__ real sigmoid(real x) { return 1 / (1 + exp(-x)); }
 
-// nn/lstm.py: lstm_cell. z and gates are (B, 4, H); the others (B, H).
-KERNEL lstm_forward(const real* z, const real* c_before, real* gates, real* c, real* h, int B, int H) {
+// nn/lstm.py: lstm_cell, and a step of through_time. z, recurrent and gates are (B, 4, H); the others
+// (B, H). The first `added` rows of `recurrent` add to z, and the first `next` of h go to h_next too.
+KERNEL lstm_forward(const real* z, const real* recurrent, const real* c_before, real* gates, real* c,
+                    real* h, real* h_next, int B, int H, int added, int next) {
     GRID_FOR(n, 1LL * B * H) {
         long long at = n / H * 4 * H + n % H;
-        real i = gates[at] = sigmoid(z[at]);
-        real f = gates[at + H] = sigmoid(z[at + H]);
-        real o = gates[at + 2 * H] = sigmoid(z[at + 2 * H]);
-        real g = gates[at + 3 * H] = tanh(z[at + 3 * H]);
+        real x[4];
+        for (int k = 0; k < 4; k++) x[k] = z[at + k * H] + (n / H < added ? recurrent[at + k * H] : 0);
+        real i = gates[at] = sigmoid(x[0]);
+        real f = gates[at + H] = sigmoid(x[1]);
+        real o = gates[at + 2 * H] = sigmoid(x[2]);
+        real g = gates[at + 3 * H] = tanh(x[3]);
         c[n] = f * c_before[n] + i * g;
         h[n] = o * tanh(c[n]);
+        if (n / H < next) h_next[n] = h[n];
     }
 }
 
-KERNEL lstm_backward(const real* dh, const real* dc_after, const real* gates, const real* c_before,
-                     const real* c, real* dz, real* dc_before, int B, int H) {
+// The first `added` rows of dh_next add to dh. dz may be gates, and dc_before may be dc_after.
+KERNEL lstm_backward(const real* dh_own, const real* dh_next, const real* dc_after, const real* gates,
+                     const real* c_before, const real* c, real* dz, real* dc_before, int B, int H, int added) {
     GRID_FOR(n, 1LL * B * H) {
         long long at = n / H * 4 * H + n % H;
         real i = gates[at], f = gates[at + H], o = gates[at + 2 * H], g = gates[at + 3 * H];
-        real tanh_c = tanh(c[n]);
-        real dc = dc_after[n] + dh[n] * o * (1 - tanh_c * tanh_c);
+        real tanh_c = tanh(c[n]), dh = dh_own[n] + (n / H < added ? dh_next[n] : 0);
+        real dc = dc_after[n] + dh * o * (1 - tanh_c * tanh_c);
         dz[at] = dc * g * i * (1 - i);
         dz[at + H] = dc * c_before[n] * f * (1 - f);
-        dz[at + 2 * H] = dh[n] * tanh_c * o * (1 - o);
+        dz[at + 2 * H] = dh * tanh_c * o * (1 - o);
         dz[at + 3 * H] = dc * i * (1 - g * g);
         dc_before[n] = dc * f;
     }
@@ -77,9 +106,7 @@ KERNEL attention_forward(const real* queries, const real* keys, const real* v, c
         for (int k = 0; k < A; k++) e += v[k] * tanh(queries[k] + keys[j * A + k]);
         a[j] = mask[j] ? e : real(-1e30);
     }
-    __syncthreads();
-    real normaliser = log_sum_exp(a, S);
-    BLOCK_FOR(j, S) a[j] = exp(a[j] - normaliser);
+    softmax(a, S);
 }
 
 // A block for each sentence. The tanh is computed again, which is cheaper than storing it.
@@ -89,12 +116,7 @@ KERNEL attention_backward(const real* da, const real* queries, const real* keys,
     long long b = blockIdx.x;
     da += b * T * S, a += b * T * S, de += b * T * S, queries += b * T * A, dqueries += b * T * A;
     keys += b * S * A, dkeys += b * S * A, dv += b * A;
-    BLOCK_FOR(t, T) {
-        real mean = 0;  // of da, under the weights a
-        for (int j = t * S; j < (t + 1) * S; j++) mean += a[j] * da[j];
-        for (int j = t * S; j < (t + 1) * S; j++) de[j] = a[j] * (da[j] - mean);
-    }
-    __syncthreads();
+    softmax_backward(a, da, de, T, S);
     BLOCK_FOR(k, A) {
         real dv_k = 0;
         for (int j = 0; j < S; j++) dkeys[j * A + k] = 0;
@@ -111,6 +133,104 @@ KERNEL attention_backward(const real* da, const real* queries, const real* keys,
         }
         dv[k] = dv_k;
     }
+}
+
+// nn/multihead.py: dot_attend. A block for each of the B heads T queries. A head is D wide.
+KERNEL dot_forward(const real* queries, const real* pairs, const real* mask, real* a, real* context,
+                   int heads, int T, int S, int D) {
+    long long q = blockIdx.x, t = q % T, head = q / T % heads, b = q / T / heads, E = heads * D;
+    queries += (b * T + t) * E + head * D, context += (b * T + t) * E + head * D;
+    pairs += b * S * 2 * E + head * D, mask += (b * T + t) * S, a += q * S;
+    BLOCK_FOR(j, S) a[j] = dot(queries, 1, pairs + j * 2 * E, 1, D) / sqrt(real(D)) + mask[j];
+    softmax(a, S);
+    BLOCK_FOR(d, D) context[d] = dot(a, 1, pairs + E + d, 2 * E, S);
+}
+
+// A block for each head of each sentence.
+KERNEL dot_backward(const real* dcontext, const real* queries, const real* pairs, const real* a,
+                    real* de, real* dqueries, real* dpairs, int heads, int T, int S, int D) {
+    long long head = blockIdx.x % heads, b = blockIdx.x / heads, E = heads * D;
+    long long own = b * T * E + head * D, source = b * S * 2 * E + head * D;
+    dcontext += own, queries += own, dqueries += own, pairs += source, dpairs += source;
+    a += 1LL * blockIdx.x * T * S, de += 1LL * blockIdx.x * T * S;
+    BLOCK_FOR(i, T * S) de[i] = dot(dcontext + i / S * E, 1, pairs + i % S * 2 * E + E, 1, D);
+    __syncthreads();
+    softmax_backward(a, de, de, T, S);
+    BLOCK_FOR(i, T * D) {
+        int t = i / D, d = i % D;
+        dqueries[t * E + d] = dot(de + t * S, 1, pairs + d, 2 * E, S) / sqrt(real(D));
+    }
+    BLOCK_FOR(i, S * D) {
+        int j = i / D, d = i % D;
+        dpairs[j * 2 * E + d] = dot(de + j, S, queries + d, E, T) / sqrt(real(D));
+        dpairs[j * 2 * E + E + d] = dot(a + j, S, dcontext + d, E, T);
+    }
+}
+
+// nn/residual.py: layer_norm. A block for each row.
+KERNEL norm_forward(const real* x, const real* gain, const real* b, real* unit, real* inverse_std,
+                    real* y, int E) {
+    long long n = blockIdx.x;
+    x += n * E, unit += n * E, y += n * E;
+    real sum = 0, squares = 0;
+    BLOCK_FOR(e, E) sum += x[e];
+    real mean = block_sum(sum) / E;
+    BLOCK_FOR(e, E) squares += (x[e] - mean) * (x[e] - mean);
+    real scale = 1 / sqrt(block_sum(squares) / E + real(1e-5));
+    if (threadIdx.x == 0) inverse_std[n] = scale;
+    BLOCK_FOR(e, E) y[e] = (unit[e] = (x[e] - mean) * scale) * gain[e] + b[e];
+}
+
+// A block for each of the N rows, and then one for each column of the parameters.
+KERNEL norm_backward(const real* dy, const real* gain, const real* unit, const real* inverse_std,
+                     real* dx, real* dgain, real* db, int N, int E) {
+    long long n = blockIdx.x, column = n - N;
+    real shift = 0, stretch = 0;
+    if (column >= 0) {
+        BLOCK_FOR(m, N) shift += dy[1LL * m * E + column];
+        BLOCK_FOR(m, N) stretch += dy[1LL * m * E + column] * unit[1LL * m * E + column];
+        shift = block_sum(shift), stretch = block_sum(stretch);
+        if (threadIdx.x == 0) db[column] += shift, dgain[column] += stretch;
+        return;
+    }
+    dy += n * E, unit += n * E, dx += n * E;
+    BLOCK_FOR(e, E) shift += dy[e] * gain[e], stretch += dy[e] * gain[e] * unit[e];
+    shift = block_sum(shift) / E, stretch = block_sum(stretch) / E;
+    BLOCK_FOR(e, E) dx[e] = (dy[e] * gain[e] - shift - unit[e] * stretch) * inverse_std[n];
+}
+
+// nn/dropout.py: hashed_mask.
+KERNEL hashed_mask(real* mask, real scale, long long key, long long threshold, long long N) {
+    GRID_FOR(n, N) {
+        unsigned x = n;
+        for (int round = 0; round < 2; round++) {
+            x += key;
+            x = (x ^ x >> 16) * 0x85EBCA6Bu;
+            x = (x ^ x >> 13) * 0xC2B2AE35u;
+        }
+        mask[n] = x >= threshold ? scale : 0;
+    }
+}
+
+// decoding/beam.py: top_k. A block for each row. Of equal values, the first wins.
+KERNEL top_k(real* x, real* values, long long* columns, real lowest, int V, int k) {
+    x += 1LL * blockIdx.x * V, values += 1LL * blockIdx.x * k, columns += 1LL * blockIdx.x * k;
+    for (int rank = 0; rank < k; rank++) {
+        real own = lowest;
+        int at = 0;
+        BLOCK_FOR(i, V) if (x[i] > own) own = x[i], at = i;
+        real top = block_reduce(own, true);
+        at = -block_reduce(own == top ? -at : -V, true);
+        if (threadIdx.x == 0) values[rank] = top, columns[rank] = at, x[at] = lowest;
+        __syncthreads();
+    }
+}
+
+// nn/loss.py: log_softmax. A block for each row.
+KERNEL log_softmax(const real* logits, real* logp, int V) {
+    logits += 1LL * blockIdx.x * V, logp += 1LL * blockIdx.x * V;
+    real normaliser = log_sum_exp(logits, V);
+    BLOCK_FOR(i, V) logp[i] = logits[i] - normaliser;
 }
 
 // nn/loss.py: cross_entropy. A block for each token.

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tinymsnmt.backend.arrays import Array, namespace, to_numpy, top_k, upload
+from tinymsnmt.backend.arrays import Array, blocks, namespace, to_numpy
+from tinymsnmt.backend.twins import has_cuda_twin
 from tinymsnmt.messages import InputError, check_number
 from tinymsnmt.models.decodable import BOS, EOS, Decodable, Sources
 from tinymsnmt.nn.packing import Grid
@@ -26,7 +27,7 @@ def beam_search(
     limit = np.asarray(limits)
     finished: list[list[tuple[float, list[int]]]] = [[] for _ in limits]
     room = np.full(len(limit), beam)  # places in each beam that no finished hypothesis holds
-    # A row for each running hypothesis of any sentence. The scores stay on the device.
+    # A row for each running hypothesis of any sentence.
     state, sentence = model.start(sources), np.arange(len(limit))
     history, scores = np.full((len(limit), 1), BOS), None
     while True:
@@ -39,28 +40,27 @@ def beam_search(
 
         scores = xp.zeros(len(logp)) if scores is None else scores
         best, parent, piece = _best_candidates(logp, scores, sentence, beam)  # (B, beam) each
-        best_on_host = to_numpy(best)
-        fits = np.arange(best_on_host.shape[1]) < room[: len(best_on_host), None]
-        sentence, rank = np.nonzero(fits & np.isfinite(best_on_host))
+        fits = np.arange(best.shape[1]) < room[: len(best), None]
+        sentence, rank = np.nonzero(fits & np.isfinite(best))
         parent = parent[sentence, rank]
         history = np.column_stack([history[parent], piece[sentence, rank]])
 
         running = history[:, -1] != EOS
         for row in np.flatnonzero(~running):
-            score = float(best_on_host[sentence[row], rank[row]]) / length**length_penalty
+            score = float(best[sentence[row], rank[row]]) / length**length_penalty
             finished[sentence[row]].append((score, history[row, 1:].tolist()))
             room[sentence[row]] -= 1
         if not running.any():
             return [sorted(hypotheses, key=lambda pair: -pair[0]) for hypotheses in finished]
         sentence, history = sentence[running], history[running]
-        scores = best[tuple(upload([sentence, rank[running]], xp))]
+        scores = xp.asarray(best[sentence, rank[running]])
         state = model.reorder(state, parent[running])
 
 
 def _best_candidates(
     logp: Array, scores: Array, sentence: Array, beam: int
 ) -> tuple[Array, Array, Array]:
-    """Each sentence's best continuations: their scores, and on the host their rows and pieces."""
+    """Each sentence's best continuations: on the host, their scores, rows and pieces."""
     xp, k = namespace(logp), min(beam, logp.shape[1])  # pieces for each row
     values, pieces = top_k(logp, k)  # a sentence's best are among the best of each of its rows
     grid = Grid(sentence, xp).pad(scores[:, None] + values, -np.inf)
@@ -69,4 +69,25 @@ def _best_candidates(
     slot, choice = np.divmod(to_numpy(index), k)
     first_row = np.searchsorted(sentence, np.arange(B))
     rows = np.minimum(first_row[:, None] + slot, len(sentence) - 1)  # an empty cell has no row
-    return best, rows, to_numpy(pieces)[rows, choice]
+    return to_numpy(best), rows, to_numpy(pieces)[rows, choice]
+
+
+@has_cuda_twin
+def top_k(x: Array, k: int) -> tuple[Array, Array]:
+    """The k largest of each row and their columns, best first. May overwrite x.
+
+    For a beam's small k, k passes of argmax are several times faster than a partial sort.
+    """
+    xp = namespace(x)
+    if k > 64:
+        columns = (-x).argsort(axis=1)[:, :k]
+        return x[xp.arange(len(x))[:, None], columns], columns
+    values, columns = xp.empty((len(x), k), x.dtype), xp.empty((len(x), k), xp.int64)
+    for block in blocks(x):
+        part = x[block]
+        rows = xp.arange(len(part))
+        for rank in range(k):
+            columns[block, rank] = best = part.argmax(axis=1)
+            values[block, rank] = part[rows, best]
+            part[rows, best] = -np.inf
+    return values, columns

@@ -12,8 +12,9 @@ def softmax(x: Array) -> Array:
     return p
 
 
+@has_cuda_twin
 def log_softmax(logits: Array) -> Array:
-    """(N, V) logits -> log-probabilities, in place. For decoding, so it has no backward pass."""
+    """(N, V) logits -> log-probabilities. It may overwrite them, and has no backward pass."""
     xp = namespace(logits)
     ones = xp.ones(logits.shape[1], logits.dtype)  # BLAS sums a row faster than `sum` does
     for block in blocks(logits):

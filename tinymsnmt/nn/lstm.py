@@ -44,6 +44,7 @@ def gate_inputs(inputs: int, hidden: int, rng: Rng) -> Linear:
     return linear
 
 
+@has_cuda_twin
 def through_time(
     z: Array, U: Parameter, c: Array, steps: list[slice]
 ) -> tuple[tuple[Array, Array], Backward]:

@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 
 from tinymsnmt.backend.arrays import Array, namespace
+from tinymsnmt.backend.twins import has_cuda_twin
 from tinymsnmt.nn.linear import Linear
 from tinymsnmt.nn.loss import softmax
 from tinymsnmt.nn.packing import Grid, Layout, Packing
 from tinymsnmt.nn.parameters import Backward, Layer, Rng
 
 
+@has_cuda_twin
 def dot_attend(
     queries: Array,  # (B, T, E)
     pairs: Array,  # (B, S, 2 E): each position's key, then its value
-    mask: Array | float,  # added to the scores (B, heads, T, S); -inf hides a position
+    mask: Array,  # added to the scores (B, heads, T, S); -inf hides a position
     heads: int,
 ) -> tuple[tuple[Array, Array], Backward]:
     """In each head, a = softmax(q k^T / sqrt(D) + mask) and context = a v. Returns both."""

@@ -1,6 +1,5 @@
 """Sentences of different lengths in one array, with no padding."""
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -15,8 +14,8 @@ Ids = Sequence[int] | Array  # the pieces of one sentence
 class _Indices(NamedTuple):
     last: Array  # (B,)
     reverse: Array  # (N,)
-    sentence: Array  # (N,) with `time`, each row's cell in a padded array
-    time: Array
+    cell: Array  # (N,) each row's place in a padded array, counted through all its sentences
+    time: Array  # (N,)
 
 
 class Packing:
@@ -44,7 +43,7 @@ class Packing:
         self.steps = [slice(start, stop) for start, stop in pairwise(starts.tolist())]
         last = starts[length - 1] + np.argsort(order)
         reverse = starts[length[sentence] - 1 - time] + rank
-        self._indices = _Indices(*upload([last, reverse, sentence, time], xp))
+        self._indices = _Indices(*upload([last, reverse, sentence * len(running) + time, time], xp))
 
     @property
     def last(self) -> Array:
@@ -67,13 +66,11 @@ class Packing:
 
     def pad(self, x: Array, fill: float = 0.0) -> Array:
         """(N, ...) -> (B, T, ...), with the sentences in their first order."""
-        padded = namespace(x).full(self._shape + x.shape[1:], fill, x.dtype)
-        padded[self._indices.sentence, self._indices.time] = x
-        return padded
+        return _scatter(x, self._indices.cell, self._shape, fill)
 
     def unpad(self, padded: Array) -> Array:
         """(B, T, ...) -> (N, ...). Also the backward pass of `pad`."""
-        return padded[self._indices.sentence, self._indices.time]
+        return padded.reshape(-1, *padded.shape[2:])[self._indices.cell]
 
 
 class Grid:
@@ -95,10 +92,9 @@ class Grid:
         return self._xp.full(1, self._position)
 
     def pad(self, x: Array, fill: float = 0.0) -> Array:
-        if self._cells is not None:
-            rows, x = x, self._xp.full((math.prod(self._shape), *x.shape[1:]), fill, x.dtype)
-            x[self._cells] = rows
-        return x.reshape(self._shape + x.shape[1:])
+        if self._cells is None:
+            return x.reshape(self._shape + x.shape[1:])
+        return _scatter(x, self._cells, self._shape, fill)
 
     def unpad(self, padded: Array) -> Array:
         rows = padded.reshape(-1, *padded.shape[2:])
@@ -106,6 +102,12 @@ class Grid:
 
 
 Layout = Packing | Grid
+
+
+def _scatter(x: Array, cells: Array, shape: tuple[int, int], fill: float) -> Array:
+    padded = namespace(x).full((shape[0] * shape[1], *x.shape[1:]), fill, x.dtype)
+    padded[cells] = x
+    return padded.reshape(shape + x.shape[1:])
 
 
 def pack_batch(sides: Sequence[Sequence[Ids]], xp: Any) -> list[tuple[Array, Packing]]:
