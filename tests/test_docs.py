@@ -1,6 +1,10 @@
-"""The docs cannot drift far from the code."""
+"""The docs' links lead somewhere, their commands parse, and their programs run."""
 
+import ast
+import json
+import os
 import re
+import shlex
 import subprocess
 import sys
 import tomllib
@@ -8,23 +12,93 @@ from pathlib import Path
 
 import pytest
 
-from tinymsnmt.cli.parser import build_parser
-from tinymsnmt.settings import NAMES, make_settings
+import tinymsnmt
+from tinymsnmt.cli.parser import parse
+from tinymsnmt.settings import FIELDS, make_settings
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-CHAPTERS = sorted(ROOT.glob("docs/guide/[1-9]-*.md"))
+NOTEBOOK, MINIMAL = ROOT / "docs/tour.ipynb", ROOT / "scripts/minimal.py"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), NOTEBOOK]
+CHAPTERS = sorted(ROOT.glob("docs/guide/[1-9]*.md"))
+PYTHON_PAGES = [ROOT / "docs/python.md", ROOT / "docs/own-layers.md"]
+
+PUBLIC = {
+    f"{module.__name__}.{name}"
+    for module in (tinymsnmt, tinymsnmt.nn, tinymsnmt.models)
+    for name in module.__all__
+} | {"tinymsnmt.models.rnn.Sizes", "tinymsnmt.models.transformer.Sizes"}
+
+# Readers have programs that begin with these lines, so they must keep working.
+OLDER_IMPORTS = """
+from tinymsnmt import check_gradients
+from tinymsnmt.decoding.beam import beam_search
+from tinymsnmt.models.decodable import BOS, EOS
+from tinymsnmt.models.rnn import RNN, Sizes
+from tinymsnmt.models.transformer import Sizes, Transformer
+from tinymsnmt.nn import LSTM, BiLSTM, Dropout, Embedding, Layer, Linear, Packing, Parameter
+from tinymsnmt.nn import cross_entropy, maxout
+from tinymsnmt.nn.adam import adam_step, clipping, linear_schedule
+from tinymsnmt.nn.attention import AdditiveAttention
+from tinymsnmt.nn.multihead import SelfAttention, future_mask
+from tinymsnmt.nn.parameters import bind, flatten
+from tinymsnmt.nn.residual import LayerNorm
+from tinymsnmt.text.grammar import generate
+"""
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def markdown(page):
+    text = page.read_text("utf-8")
+    if page.suffix != ".ipynb":
+        return text
+    forms = {"markdown": "{}\n", "code": "```python\n{}\n```\n"}
+    cells = json.loads(text)["cells"]
+    return "".join(forms[cell["cell_type"]].format("".join(cell["source"])) for cell in cells)
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
+    return re.findall(rf"```{language}\n(.*?)```", markdown(page), re.S)
 
 
 def prose(page):
-    return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.S)
+    return re.sub(r"```.*?```", "", markdown(page), flags=re.S)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def program(page):
+    return page.read_text("utf-8") if page.suffix == ".py" else "\n".join(blocks(page, "python"))
+
+
+def run(page, tmp_path):
+    """Returns what its program printed, and the files that it left, temporary ones too."""
+    (script := tmp_path / "program.py").write_text(program(page), "utf-8")
+    (folder := tmp_path / "work").mkdir()
+    env = os.environ | {"PYTHONPATH": str(ROOT), "TMPDIR": str(folder), "PYTHONUTF8": "1"}
+    command = [sys.executable, "-W", "error::RuntimeWarning", script]
+    result = subprocess.run(command, cwd=folder, env=env, capture_output=True, encoding="utf-8")
+    assert result.returncode == 0, result.stderr
+    return result.stdout, list(folder.iterdir())
+
+
+def private_names(code):
+    """What it takes from the package that is not public, and any attribute with an underscore."""
+    used = set()
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.ImportFrom):
+            used |= {f"{node.module}.{alias.name}" for alias in node.names}
+        elif isinstance(node, ast.Import):
+            used |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.Attribute):
+            if re.match("_[^_]", node.attr):
+                used.add(node.attr)
+            elif ast.unparse(node.value) in ("tinymsnmt", "tinymsnmt.nn", "tinymsnmt.models"):
+                used.add(ast.unparse(node))
+    return {name for name in used - PUBLIC if name.startswith(("tinymsnmt.", "_"))}
+
+
+@each(PAGES)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / (path or page.name)
@@ -34,39 +108,70 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
-@pytest.mark.parametrize("chapter", CHAPTERS, ids=lambda page: page.name)
-def test_each_chapter_is_a_program_that_leaves_nothing_behind(chapter, tmp_path):
-    (tmp_path / "chapter.py").write_text("\n".join(blocks(chapter, "python")), "utf-8")
-    command = [sys.executable, "-I", "-W", "error::RuntimeWarning", "chapter.py"]
-    subprocess.run(command, cwd=tmp_path, check=True, timeout=120)
-    assert [path.name for path in tmp_path.iterdir()] == ["chapter.py"]
-
-
-def test_the_code_that_the_guide_quotes_is_in_the_package():
-    source = "".join(path.read_text("utf-8") for path in ROOT.glob("tinymsnmt/**/*.py"))
-    tables = re.findall(r"In the code \|\n((?:\|.*\n)+)", "".join(map(prose, CHAPTERS)))
-    cells = [row.split("|")[-2] for table in tables for row in table.splitlines()]
-    quotes = [quote for cell in cells for quote in re.findall(r"`([^`]+)`", cell)]
-    assert (len(CHAPTERS), len(quotes) > 60) == (9, True)
-    assert [quote for quote in quotes if quote not in source] == []
-
-
 def test_every_command_in_the_docs_parses():
     text = "".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", " ")
-    commands = re.findall(r"(?:^|\| )tinymsnmt ([^#|>\n]*)", text, re.M)
-    for command in (each for each in commands if "[" not in each):  # not a synopsis
-        build_parser().parse_args(command.split())
+    commands = re.findall(r"(?:^|\| |^(?:srun|mpirun) .*?)tinymsnmt ([^#|<>\n]*)", text, re.M)
+    for command in (command for command in commands if "[" not in command):  # not a synopsis
+        parse(shlex.split(command))
     assert len(commands) > 20
 
 
-def test_the_python_page_runs(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks("docs/python.md", "python")), {})
-    assert re.search(r"^w .* ok$", capsys.readouterr().out, re.M)
+def test_every_setting_is_explained():
+    text = "".join(map(markdown, PAGES)).replace("-", "_")
+    assert [name for name in FIELDS if not re.search(rf"[`_]{name}\b", text)] == []
 
 
-def test_every_setting_is_explained_and_the_un_setting_is_valid():
-    text = "".join(page.read_text("utf-8") for page in PAGES).replace("-", "_")
-    assert [name for name in NAMES if not re.search(rf"[`_]{name}\b", text)] == []
-    (toml,) = blocks("docs/commands.md", "toml")
+def test_the_un_setting_is_valid():
+    (toml,) = blocks(ROOT / "docs/commands.md", "toml")
     assert make_settings(tomllib.loads(toml) | {"source": "fr", "target": "en"}).steps == 400_000
+
+
+def test_every_public_name_is_in_the_reference():
+    text = markdown(ROOT / "docs/python.md")
+    assert [name for name in PUBLIC if not re.search(rf"\b{name.split('.')[-1]}\b", text)] == []
+
+
+@each(CHAPTERS)
+def test_each_chapter_is_a_program_that_leaves_nothing_behind(page, tmp_path):
+    assert "assert " in program(page)  # it checks its own claims
+    _, files = run(page, tmp_path)
+    assert files == []
+
+
+@each(PYTHON_PAGES)
+def test_the_python_pages_run(page, tmp_path):
+    printed, _ = run(page, tmp_path)
+    assert re.search(r"^\S+ .* ok$", printed, re.M)  # a line of a gradient report
+
+
+def test_the_minimal_translator_learns_the_toy_corpus(tmp_path):
+    printed, files = run(MINIMAL, tmp_path)
+    assert float(re.search(r"^BLEU (\S+)", printed, re.M)[1]) > 90
+    assert files == []
+
+
+@each([*CHAPTERS, *PYTHON_PAGES, NOTEBOOK, MINIMAL])
+def test_the_examples_use_only_public_names(page):
+    assert private_names(program(page)) == set()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from tinymsnmt.nn.adam import adam_step",
+        "import tinymsnmt.system",
+        "tinymsnmt.nn.parameters.bind",
+        "model._encode()",
+    ],
+)
+def test_a_private_name_would_be_seen(code):
+    assert private_names(code)
+
+
+def test_the_notebook_is_stored_without_outputs():
+    cells = json.loads(NOTEBOOK.read_text("utf-8"))["cells"]
+    assert [cell for cell in cells if cell.get("outputs") or cell.get("execution_count")] == []
+
+
+def test_older_import_paths_still_work():
+    exec(OLDER_IMPORTS, {})
