@@ -201,9 +201,7 @@ def benchmark_training(flags: argparse.Namespace) -> float:
         return ratio
     flops = [sum(product_flops(system, batch) for _, batch in job) for job, _ in jobs[1:]]
     ours, best = median(np.divide(flops, seconds)), best_flop_rate(flags.threads)
-    print(
-        f"products    {ours / 1e9:9.0f} GFLOP/s, {ours / best:.0%} of the machine's {best / 1e9:.0f}"
-    )
+    print(f"products    {ours / 1e9:9.0f} GFLOP/s, {ours / best:.0%} of at best {best / 1e9:.0f}")
     return ratio
 
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from tinymsnmt.decoding.beam import MAX_BEAM
 from tinymsnmt.messages import InputError, check_number
 from tinymsnmt.models import rnn, transformer
+from tinymsnmt.models.decodable import MAX_BEAM
 from tinymsnmt.multisource import METHODS
 from tinymsnmt.text.languages import canonical, check_names
 

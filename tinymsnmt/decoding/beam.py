@@ -7,10 +7,8 @@ import numpy as np
 from tinymsnmt.backend.arrays import Array, blocks, namespace, to_numpy
 from tinymsnmt.backend.twins import has_cuda_twin
 from tinymsnmt.messages import InputError, check_number
-from tinymsnmt.models.decodable import BOS, EOS, Decodable, Sources
+from tinymsnmt.models.decodable import BOS, EOS, MAX_BEAM, Decodable, Sources
 from tinymsnmt.nn.packing import Grid
-
-MAX_BEAM = 1000
 
 
 def beam_search(

@@ -10,6 +10,7 @@ from tinymsnmt.text.corpus import Row
 from tinymsnmt.text.languages import canonical, find_languages
 from tinymsnmt.text.normalize import normalize
 from tinymsnmt.text.subwords import Subwords
+from tinymsnmt.text.tokenizers import main_script
 
 MAX_TARGET = 2000  # pieces, to rescore or to write
 WITHOUT_SOURCE_DROPOUT = "It translates worse without. To allow that, train with --source-dropout"
@@ -68,9 +69,9 @@ class RowReader:
                 self.warn(
                     "long", f"long sources are cut at the limit of {member.cut} pieces. Split them"
                 )
-            if UNK in ids and _is_foreign(text, subwords):
+            if UNK in ids and name not in self.warned and _is_foreign(text, subwords):
                 self.warn(
-                    f"script of {name}",
+                    name,
                     f"training never saw most letters of the {name} source {text[:40]!r}, so its "
                     "translation is made up. Check the language, and the order of the sources",
                 )
@@ -84,8 +85,14 @@ class RowReader:
 
 
 def _is_foreign(text: str, subwords: Subwords) -> bool:
+    """A small corpus lacks some letters of its own script too, but then hardly all of a line's."""
     letters = [letter for letter in text[:200] if letter.isalpha()]
-    return 2 * sum(UNK in subwords.encode(letter) for letter in letters) > len(letters)
+    unknown = [letter for letter in letters if UNK in subwords.encode(letter)]
+    if 2 * len(unknown) <= len(letters):
+        return False
+    return unknown == letters or main_script(unknown) != main_script(
+        "".join(subwords.pieces()[EOS + 1 :])
+    )
 
 
 def _sentences_of(

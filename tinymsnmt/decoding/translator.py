@@ -12,14 +12,14 @@ from threadpoolctl import threadpool_limits
 
 from tinymsnmt.backend.cpu import MAX_BLAS_THREADS, keep_freed_memory, usable_cores
 from tinymsnmt.backend.device import array_library
-from tinymsnmt.decoding.beam import MAX_BEAM, beam_search
+from tinymsnmt.decoding.beam import beam_search
 from tinymsnmt.decoding.fitting import ballots, best_weights
 from tinymsnmt.decoding.forced import Walk, force
 from tinymsnmt.decoding.members import choose_sources, languages_of, load_systems, members_of
 from tinymsnmt.decoding.outputs import Attention, Hypothesis, SourceAttention
 from tinymsnmt.decoding.rows import MAX_TARGET, EncodedRow, RowReader
 from tinymsnmt.messages import InputError, check_number
-from tinymsnmt.models.decodable import EOS, Decodable, Sources
+from tinymsnmt.models.decodable import EOS, MAX_BEAM, Decodable, Sources
 from tinymsnmt.multisource.ensemble import Ensemble, check_weights
 from tinymsnmt.networks import user_classes
 from tinymsnmt.system import System

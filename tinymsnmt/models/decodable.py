@@ -9,6 +9,7 @@ from tinymsnmt.backend.arrays import Array, namespace
 from tinymsnmt.nn.packing import Ids
 
 UNK, BOS, EOS = 0, 1, 2  # unknown, beginning and end of sentence, in every vocabulary
+MAX_BEAM = 1000
 
 Sources = Sequence[Sequence[Ids]]  # [encoder][sentence]; each sentence ends with EOS
 Targets = Sequence[Sequence[int]]  # [sentence], likewise

@@ -28,9 +28,8 @@ def tokenizer_for(lines: Iterable[str], language: str = "") -> str:
     if known := _BY_LANGUAGE.get(canonical(language).split("-")[0]):
         return known
     text = "".join(islice((c for line in lines for c in line + " "), 200_000))
-    scripts = Counter(_script(c) for c in text if c.isalpha())
-    script = max(scripts, key=scripts.__getitem__, default="LATIN")
-    if script == "CJK" and scripts["HIRAGANA"] > scripts["CJK"] / 10:  # Japanese
+    script, counts = main_script(text), Counter(map(_script, text))
+    if script == "CJK" and counts["HIRAGANA"] > counts["CJK"] / 10:  # Japanese
         return "char"
     if script in _BY_SCRIPT or script == "LATIN":
         return _BY_SCRIPT.get(script, "13a")
@@ -39,6 +38,11 @@ def tokenizer_for(lines: Iterable[str], language: str = "") -> str:
     if sum(map(len, words)) > _LONGEST_WORDS * len(words):
         return "char"
     return "intl" if {script, "DEVANAGARI"} & set(map(_script, marks)) else "13a"  # the danda
+
+
+def main_script(text: Iterable[str]) -> str:
+    scripts = Counter(_script(c) for c in text if c.isalpha())
+    return max(scripts, key=scripts.__getitem__, default="LATIN")
 
 
 def _script(character: str) -> str:
