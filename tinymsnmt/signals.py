@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def handled_signals(handle: Callable[[int], None]) -> Iterator[None]:
-    """Calls `handle` for each signal that asks the program to stop."""
+def handled_signals(handle: Callable[[int], None], *others: int) -> Iterator[None]:
+    """Calls `handle` for SIGTERM, SIGHUP and these others."""
     is_main = threading.current_thread() is threading.main_thread()  # no other may set handlers
-    numbers = [signal.SIGINT, signal.SIGTERM]
+    numbers = [signal.SIGTERM, *others]
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)  # a closed terminal, except under nohup
     before = {n: signal.signal(n, lambda n, _: handle(n)) for n in numbers if is_main}
@@ -31,7 +31,7 @@ def collected_signals() -> Iterator[list[int]]:
             raise KeyboardInterrupt
         received.append(number)
 
-    with handled_signals(collect):
+    with handled_signals(collect, signal.SIGINT):
         yield received
 
 

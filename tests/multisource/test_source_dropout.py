@@ -9,6 +9,9 @@ from tinymsnmt.decoding.forced import force
 from tinymsnmt.models.decodable import EOS
 from tinymsnmt.multisource.source_dropout import hide_sources
 from tinymsnmt.nn import Dropout
+from tinymsnmt.settings import make_settings
+from tinymsnmt.training.data import Text, learn_system
+from tinymsnmt.training.examples import Examples
 from tinymsnmt.training.validation import bleu, is_better
 
 
@@ -102,3 +105,10 @@ def test_a_resumed_run_hides_the_same_sources(tmp_path):
 def test_mistakes(tmp_path, options):
     with pytest.raises(InputError, match="--source-dropout"):
         quick_train(tmp_path, **{"source_dropout": 0.25} | options)
+
+
+def test_a_rows_sources_are_hidden_anew_at_each_step():
+    settings = make_settings({"source": ["de", "fr"], "target": "en", "source_dropout": 0.5})
+    text = Text("", ([*row.values()] for row in TRAIN[:9]), ["de", "fr", "en"])
+    examples = Examples(text, learn_system(text, settings))
+    assert len({str(examples.batch([0], step)) for step in range(1, 30)}) == 3

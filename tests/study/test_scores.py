@@ -122,3 +122,8 @@ def test_p_finds_a_steady_gain_either_way_and_not_one_that_the_seeds_disagree_on
     assert p_value(baseline, steady) < 0.02 > p_value(steady, baseline)
     assert p_value(baseline[:2], unsteady) > 0.5
     assert p_value([baseline[0][:1]], [steady[0][:1]]) == 1  # one sentence proves nothing
+
+
+def test_a_system_that_is_only_too_short_is_significantly_worse():
+    short = [" ".join(line.split()[:-2]) for line in REFERENCES]
+    assert tinymsnmt.score(REFERENCES, REFERENCES, short)[1].p_value < 0.002

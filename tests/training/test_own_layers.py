@@ -181,6 +181,23 @@ def test_a_mistake_names_the_layer_before_training(tmp_path, decoder, change, me
     assert not (tmp_path / "run").exists()
 
 
+def test_ignoring_the_mask_and_wrong_shares_are_stopped(tmp_path):
+    class Blind(Dot):
+        def __call__(self, queries, values, mask):
+            return super().__call__(queries, values, mask | True)
+
+    class Shared(Sum):
+        def shares(self, contexts, s):
+            return s[:, 0]
+
+    for slots, message in (
+        ({"Attention": Blind}, "the mask"),
+        ({"Combiner": Shared}, "Shared.shares"),
+    ):
+        with pytest.raises(InputError, match=message):
+            quick_train(tmp_path, network=type("Mine", (RNN,), slots))
+
+
 def test_a_layer_that_mixes_target_positions_is_stopped(tmp_path):
     with pytest.raises(InputError, match="would not translate as it trains"):
         quick_train(tmp_path, network=spoilt(lambda _, a, back: (a[:, ::-1], back)))

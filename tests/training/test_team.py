@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.helpers import random_batch
+from tinymsnmt.nn import Dropout
 from tinymsnmt.settings import make_settings
 from tinymsnmt.training.batching import Batches
 from tinymsnmt.training.parallel.team import Team, split_batch
@@ -86,6 +87,7 @@ def test_each_epoch_has_every_row_once_in_batches_of_like_length(size, tokens):
         for rows in epoch:
             assert len(rows) <= (size or 1) or (lengths[rows, -1] + 1).sum() <= tokens
     assert np.concatenate(first).tolist() != np.concatenate(second).tolist()
+    assert Batches(lengths, replace(settings, seed=2)).rows(1).tolist() != first[0].tolist()
     assert Batches(lengths, settings).rows(len(batches) + 3).tolist() == second[2].tolist()
 
 
@@ -97,3 +99,20 @@ def test_weight_decay_shrinks_every_weight_apart_from_adam():
             team.step(*random_batch(2), 1, 0.1)
             after.append(team.values.copy())
     np.testing.assert_allclose(after[0] - after[1], 0.05 * before, atol=1e-6)
+
+
+def test_dropout_differs_by_step_and_by_share_and_repeats_for_the_same():
+    (sources, targets), settings = random_batch(2, rows=1), replace(SETTINGS, dropout=0.5)
+    with Team(settings, [9, 9, 9], None, "cpu", 1, 64) as team:
+        first, second, again = (team.step(sources, targets, step, 0.0) for step in (1, 2, 1))
+    assert first == again != second
+    with Team(replace(settings, accumulate=2), [9, 9, 9], None, "cpu", 1, 64) as team:
+        twice = team.step([side * 2 for side in sources], targets * 2, 1, 0.0)
+    assert twice != pytest.approx(first)
+
+
+def test_the_loss_is_the_mean_with_label_smoothing():
+    sources, targets = random_batch(2)
+    with new_team(1) as team:
+        total, _ = team.network(sources, targets, Dropout(), 0.1)
+        assert team.step(sources, targets, 1, 0.0) == pytest.approx(total / sum(map(len, targets)))

@@ -12,6 +12,7 @@ from tinymsnmt.nn.parameters import flatten
 from tinymsnmt.settings import make_settings
 from tinymsnmt.system import System, load_arrays
 from tinymsnmt.training import data
+from tinymsnmt.training.parallel.team import Team
 from tinymsnmt.training.validation import DevSet, bleu
 
 
@@ -235,3 +236,23 @@ def test_one_file_of_a_prefix_gets_the_prefix_as_its_remedy(cli, train_command, 
 
 def test_a_folder_whose_name_is_not_utf_8_works(tmp_path):
     assert Translator.load(quick_train(tmp_path / "\udce4")).translate(DEV[:1])
+
+
+@pytest.mark.parametrize(
+    ("decay", "factors"),
+    [
+        ("linear", [0.5, 1, 1, 1, 2 / 3, 1 / 3]),
+        ("inverse-sqrt", [0.5, *(np.arange(2, 7) / 2) ** -0.5]),
+    ],
+)
+def test_the_rate_follows_its_schedule(tmp_path, monkeypatch, decay, factors):
+    rates = []
+    monkeypatch.setattr(Team, "step", lambda *arguments: rates.append(arguments[-1]) or 1.0)
+    quick_train(tmp_path, steps=6, warmup_steps=2, learning_rate=0.5, decay=decay)
+    assert rates == pytest.approx(0.5 * np.array(factors))
+
+
+def test_a_row_of_exactly_the_longest_length_is_kept(tmp_path, capsys):
+    rows = [{"de": "a " * n, "en": "a"} for n in (3, 4, 5)]
+    quick_train(tmp_path, rows, rows, source="de", steps=1, max_length=4)
+    assert "rows: 2 kept" in capsys.readouterr().err

@@ -57,7 +57,7 @@ def cases(xp: Any) -> dict[str, tuple[Callable[..., Any], *tuple[Any, ...]]]:
     cross = _WithMask(CrossAttention(E, heads, rng), padding_mask(source, second))
     table: dict[str, Any] = {
         "embedding": (nn.Embedding(V, E, rng), ids),
-        "linear": (nn.Linear(E, H, rng), x),
+        "linear": (nn.Linear(E, H, rng), normal(2, 3, E)),
         "dropout": (drop, x),
         "maxout": (nn.maxout, x),
         "layer norm": (nn.LayerNorm(E), x),

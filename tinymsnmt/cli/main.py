@@ -52,8 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except _Signalled as signalled:
-        if signalled.args[0] != signal.SIGINT:
-            signal.raise_signal(signalled.args[0])  # now with its usual effect
+        signal.raise_signal(signalled.args[0])  # now with its usual effect
         return 128 + signalled.args[0]
     except Exception as error:
         if not (message := explain(error)):

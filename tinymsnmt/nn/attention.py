@@ -48,13 +48,12 @@ class AdditiveAttention(Layer):
     def __call__(self, queries: Array, values: Any, mask: Any = None) -> tuple[Any, Backward]:
         if isinstance(values, Packing):
             return self._one_step_at_a_time(queries, values)
-        B, S, D = values.shape
-        keys, backward_key = self.key(values.reshape(B * S, D))
-        weights, backward_weights = self._weigh(queries, keys.reshape(B, S, -1), mask)
+        keys, backward_key = self.key(values)
+        weights, backward_weights = self._weigh(queries, keys, mask)
 
         def backward(dweights: Array) -> tuple[Array, Array]:
             dqueries, dkeys = backward_weights(dweights)
-            return dqueries, backward_key(dkeys.reshape(B * S, -1)).reshape(B, S, D)
+            return dqueries, backward_key(dkeys)
 
         return weights, backward
 

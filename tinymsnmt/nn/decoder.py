@@ -16,7 +16,7 @@ from tinymsnmt.nn.attention import Memory
 from tinymsnmt.nn.lstm import gate_inputs, lstm_cell, through_time
 from tinymsnmt.nn.packing import Grid, Layout
 from tinymsnmt.nn.parameters import Backward, Layer, Rng, uniform
-from tinymsnmt.nn.slots import checked
+from tinymsnmt.nn.slots import checked, expect
 
 
 @dataclass
@@ -67,6 +67,8 @@ class Decoder(Layer):
             state.attention = [layout.unpad(weights) for (_, weights), _ in reads]
             if hasattr(self.combiner, "shares"):  # the sources compete
                 shares = self.combiner.shares(contexts, s)
+                problem = f"{type(self.combiner).__name__}.shares has the wrong output"
+                shares = expect(shares, [contexts.shape[:2]], s.dtype, problem)
                 state.attention = [a * shares[:, k, None] for k, a in enumerate(state.attention)]
 
         def backward(dcontext: Array) -> Array:

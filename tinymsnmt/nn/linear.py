@@ -12,15 +12,17 @@ class Linear(Layer):
         self.b = zeros(outputs)
 
     def __call__(self, x: Array) -> tuple[Array, Backward]:
-        y = x @ self.W.value.T  # (N, outputs)
+        rows = x.reshape(-1, x.shape[-1])  # (N, inputs), also from (B, T, inputs)
+        y = rows @ self.W.value.T  # (N, outputs)
         y += self.b.value
 
         def backward(dy: Array) -> Array:
-            self.W.grad += dy.T @ x
+            dy = dy.reshape(-1, dy.shape[-1])
+            self.W.grad += dy.T @ rows
             self.b.grad += dy.sum(axis=0)
-            return dy @ self.W.value
+            return (dy @ self.W.value).reshape(x.shape)
 
-        return y, backward
+        return y.reshape(*x.shape[:-1], y.shape[1]), backward
 
 
 def maxout(x: Array) -> tuple[Array, Backward]:

@@ -36,14 +36,14 @@ def checked(layer: Any, *shapes: tuple[int, ...]) -> Callable[..., tuple[Any, Ba
 
         def backward(*doutputs: Array) -> Any:
             what = f"the backward pass of {name} must return a gradient for each input"
-            return _expect(result[1](*doutputs), inputs, dtype, what)
+            return expect(result[1](*doutputs), inputs, dtype, what)
 
-        return _expect(result[0], list(shapes), dtype, f"{name} has the wrong output"), backward
+        return expect(result[0], list(shapes), dtype, f"{name} has the wrong output"), backward
 
     return call
 
 
-def _expect(result: Any, shapes: list[tuple[int, ...]], dtype: Any, problem: str) -> Any:
+def expect(result: Any, shapes: list[tuple[int, ...]], dtype: Any, problem: str) -> Any:
     arrays = result if isinstance(result, tuple | list) else [result]
     if (found := [getattr(x, "shape", None) for x in arrays]) != shapes:
         wanted, got = (" and ".join(map(str, each)) for each in (shapes, found))

@@ -89,7 +89,7 @@ def _row(system: Mapping[str, Any]) -> list[str]:
         system["method"] + (f", {system['network']}" if system["network"] else ""),
         f"{system['bleu']:.1f}" + ("" if spread is None else f" ± {spread:.1f}"),
         f"{system['chrf']:.1f}",
-        _number(system["gain"], "+.1f"),
+        _number(system["gain"], "+z.1f"),
         system["baseline"] or "",
         _number(system["p_value"], ".3f"),
         f"{system['parameters'] / 1e6:.2f} M",

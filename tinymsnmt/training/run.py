@@ -13,7 +13,7 @@ from tinymsnmt.backend.cpu import usable_cores
 from tinymsnmt.backend.device import array_library
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.networks import find_class, user_classes
-from tinymsnmt.settings import make_settings
+from tinymsnmt.settings import Settings, make_settings
 from tinymsnmt.signals import collected_signals, deliver
 from tinymsnmt.system import CONFIG, System
 from tinymsnmt.text.corpus import CorpusLike, PathLike
@@ -45,24 +45,28 @@ def train(
     """
     given = {"train": train, "dev": dev, "out": out, **options}
     user_classes(options.get("network"))  # every MPI rank has to import it
-    bars: list[Any] = []
-
-    def show(step: int, steps: int, status: str) -> None:
-        if not bars:
-            bars.append(
-                stack.enter_context(tqdm(total=steps, initial=step - 1, unit="step", disable=None))
-            )
-        bars[0].set_postfix_str(status, refresh=False)
-        bars[0].update()
 
     def work(world: World | None) -> tuple[Path, list[int]]:
         options = settle_hardware(gather_options(given, config), world)
-        return options["out"], run_training(options, show, world=world)
+        with _Bar() as bar:
+            return options["out"], run_training(options, bar.show, world=world)
 
-    with ExitStack() as stack:
-        folder, signals = on_rank_0(work) or (gather_options(given, config)["out"], [])
+    folder, signals = on_rank_0(work) or (gather_options(given, config)["out"], [])
     deliver(signals)
     return folder
+
+
+class _Bar(ExitStack):
+    """A progress bar that appears at the first step."""
+
+    _bar: Any = None
+
+    def show(self, step: int, steps: int, status: str) -> None:
+        if self._bar is None:
+            bar = tqdm(total=steps, initial=step - 1, unit="step", disable=None)
+            self._bar = self.enter_context(bar)
+        self._bar.set_postfix_str(status, refresh=False)
+        self._bar.update()
 
 
 def settle_hardware(options: Mapping[str, Any], world: World | None) -> dict[str, Any]:
@@ -82,36 +86,15 @@ def run_training(
     """Returns the signals that stopped it, if any. A study has read the `data` already."""
     folder, kind = options["out"], _one_class(options.get("network"))
     with claim(folder):
-        saved = parents = None
-        if has_run_to_resume(folder, options.get("resume", False), options.get("overwrite", False)):
-            saved = System.open(folder)
-            if kind is not find_class(saved.record.get("network"), [kind] if kind else [], folder):
-                raise InputError(
-                    f"{folder} was trained with no --network. Omit it, or change --out"
-                )
-            settings = resumed_settings(options, saved.settings, folder)
-        elif "init" in options:
-            parents = Parents(with_arch_of(kind, options), kind)
-            settings = parents.settings
-        else:
-            settings = make_settings(with_arch_of(kind, options))
+        settings, saved, parents = _starting_point(options, kind)
         if kind:
             try_network(settings, kind, array_library(options["device"]))
-
         data = data.only(settings) if data else read_data(options, settings)
         if saved:
             data.check_same_as(saved, folder)
             system = replace(saved, settings=settings)
         else:
-            new = [None] * len(settings.encoder_languages)
-            kept = parents.subwords(data.target) if parents else [*new, data.target]
-            system = learn_system(data.train, settings, kept)
-            system.record = {
-                "network": kind and kind.__name__,
-                "init": parents and list(map(str, parents.folders)),
-                "target_subwords": data.target and str(options["target_subwords"]),
-                "data_sha256": data.fingerprints(),
-            }
+            system = _new_system(options, settings, kind, data, parents)
         examples = Examples(data.train, system)
         note(examples.summary())
         batches = Batches(examples.lengths, settings)
@@ -137,6 +120,41 @@ def run_training(
                 system.save(folder)
                 trainer.run(signals, on_step)
     return signals
+
+
+def _starting_point(
+    options: Mapping[str, Any], kind: type | None
+) -> tuple[Settings, System | None, Parents | None]:
+    """The settings, and the run to resume or the parents, if there are any."""
+    folder = options["out"]
+    if has_run_to_resume(folder, options.get("resume", False), options.get("overwrite", False)):
+        saved = System.open(folder)
+        if kind is not find_class(saved.record.get("network"), [kind] if kind else [], folder):
+            raise InputError(f"{folder} was trained with no --network. Omit it, or change --out")
+        return resumed_settings(options, saved.settings, folder), saved, None
+    if "init" in options:
+        parents = Parents(with_arch_of(kind, options), kind)
+        return parents.settings, None, parents
+    return make_settings(with_arch_of(kind, options)), None, None
+
+
+def _new_system(
+    options: Mapping[str, Any],
+    settings: Settings,
+    kind: type | None,
+    data: Data,
+    parents: Parents | None,
+) -> System:
+    new = [None] * len(settings.encoder_languages)
+    kept = parents.subwords(data.target) if parents else [*new, data.target]
+    system = learn_system(data.train, settings, kept)
+    system.record = {
+        "network": kind and kind.__name__,
+        "init": parents and list(map(str, parents.folders)),
+        "target_subwords": data.target and str(options["target_subwords"]),
+        "data_sha256": data.fingerprints(),
+    }
+    return system
 
 
 def _one_class(network: Any) -> type | None:

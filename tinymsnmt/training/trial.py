@@ -39,14 +39,15 @@ def try_network(settings: Settings, kind: type, xp: Any) -> None:
                 f"the backward pass of {_owner(network, parameter)} adds no gradient to {key}. "
                 "Write `parameter.grad += ...`, or make a constant a plain array"
             )
-    stepwise = sum(walk.log_probability for walk in force(network, sources, targets))
-    if not abs(stepwise + float(loss)) <= (1e-5 if xp is np else 1e-3) * abs(stepwise):  # TF32
-        raise InputError(
-            f"{kind.__name__} would not translate as it trains: on one batch its loss is "
-            f"{float(loss):.4f}, but step by step its log-probability is {stepwise:.4f}. Decoding "
-            "sees one target position at a time, so a layer may not mix positions or sentences, "
-            "or draw at random"
-        )
+    alone = [force(network, [[side[i]] for side in sources], [y])[0] for i, y in enumerate(targets)]
+    for walks in (force(network, sources, targets), alone):
+        stepwise = sum(walk.log_probability for walk in walks)
+        if not abs(stepwise + float(loss)) <= (1e-5 if xp is np else 1e-3) * abs(stepwise):  # TF32
+            raise InputError(
+                f"{kind.__name__} would not translate as it trains: on one batch its loss is "
+                f"{float(loss):.4f}, but step by step its log-probability is {stepwise:.4f}. A "
+                "layer may not mix positions or sentences, ignore the mask, or draw at random"
+            )
 
 
 def _owner(network: Any, parameter: Parameter) -> str:

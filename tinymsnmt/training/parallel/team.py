@@ -5,7 +5,7 @@ and all take the same step of Adam.
 """
 
 import multiprocessing.sharedctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -63,9 +63,7 @@ class Team(ExitStack):
         workers = max(1, min(threads, rows // self._ranks // settings.accumulate // MIN_ROWS))
         method = start_method(kind, may_fork=not world)
         if workers > 1 and not method:
-            note(
-                "training in one process: a worker cannot start here, or cannot import the network"
-            )
+            note("training in one process: no worker can start here and import the network")
             workers = 1
         self.size, blas_threads = workers * self._ranks, min(threads // workers, MAX_BLAS_THREADS)
 
@@ -87,10 +85,11 @@ class Team(ExitStack):
             self.values, self.moments, self.gradient = memory[0], memory[1:3], memory[3]
             self.values[:] = xp.asarray(initial)
             self._first = Worker(self.network, memory, 0)
-            self._sum: Callable[[Any], None] | None = None  # over the ranks, from the first step
             stack.enter_context(threadpool_limits(blas_threads, "blas"))
             self.push(stack.pop_all())
         keep_freed_memory()
+        self._sum = world.summer(xp) if world else None  # over the ranks
+        self._are_in_step = False
 
     def step(self, sources: Sources, targets: Targets, step: int, rate: float) -> Scalar:
         """Backpropagates, and takes a step of Adam. Returns the loss per target token."""
@@ -101,14 +100,18 @@ class Team(ExitStack):
     def _step(self, sources: Sources, targets: Targets, step: int, rate: float) -> Scalar:
         settings, workers, xp = self._settings, 1 + len(self._others), namespace(self.values)
         dloss, parts, shares = 1 / sum(map(len, targets)), workers * settings.accumulate, []
+        if self._sum and not self._are_in_step:  # rank 0 alone loads a checkpoint or a parent
+            for array in (self.values, *self.moments):
+                if self._rank:
+                    array.fill(0)
+                self._sum(array)
+            self._are_in_step = True
         if self._world:
-            self._sum = self._sum or self._copy_from_rank_0(self._world.summer(xp))
             sources, targets = split_batch(sources, targets, self._ranks)[self._rank]
         for index, own in enumerate(split_batch(sources, targets, parts), self._rank * parts):
             seed = int(np.random.SeedSequence([settings.seed, step, index]).generate_state(1)[0])
-            shares.append(
-                Share(*own, Dropout(settings.dropout, seed), settings.label_smoothing, dloss)
-            )
+            drop = Dropout(settings.dropout, seed)
+            shares.append(Share(*own, drop, settings.label_smoothing, dloss))
         loss = sum(self._call("backpropagate", [shares[k::workers] for k in range(workers)]))
         squares = sum(self._call("sum_gradients", [[]] * workers))
         if self._sum:
@@ -120,14 +123,6 @@ class Team(ExitStack):
         betas = settings.adam_beta1, settings.adam_beta2
         self._call("update", [[step, rate, betas, clip, settings.weight_decay]] * workers)
         return loss
-
-    def _copy_from_rank_0(self, add_up: Callable[[Any], None]) -> Callable[[Any], None]:
-        """It alone may have loaded a checkpoint, or a parent's weights."""
-        for array in (self.values, *self.moments):
-            if self._rank:
-                array.fill(0)
-            add_up(array)
-        return add_up
 
     def _call(self, method: str, arguments: Sequence[Sequence[Any]]) -> list[Any]:
         """Calls a method of every worker at once, each with its own arguments."""
