@@ -21,7 +21,7 @@ from tinymsnmt.backend.device import array_library
 from tinymsnmt.backend.twins import cuda_twins
 from tinymsnmt.cli.gradcheck import cases
 from tinymsnmt.messages import one_line
-from tinymsnmt.text.corpus import read_corpus
+from tinymsnmt.text.corpus import open_corpus
 from tinymsnmt.training.validation import bleu
 
 Result = tuple[bool, str]  # whether it passed, and what was measured
@@ -69,7 +69,7 @@ class Checks:
         translator = tinymsnmt.Translator.load(
             self.train("de", "train", source=["de"], epochs=2), device=self.device
         )
-        german, english = zip(*read_corpus(self.data / "val", ["de", "en"]).rows, strict=True)
+        german, english = zip(*open_corpus(self.data / "val", ["de", "en"]).rows, strict=True)
         score = bleu(translator.translate(german), english, "en")
         return score > 30, f"de to en, 2 epochs: dev BLEU {score:.1f}"
 

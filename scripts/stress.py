@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from scripts.memory import present_mib
-from tinymsnmt.text.corpus import read_corpus
+from tinymsnmt.text.corpus import open_corpus
 
 LANGUAGES = ["de", "fr", "en"]
 KILLS = 20
@@ -45,7 +45,7 @@ def watch(process: subprocess.Popen[bytes], log: Path | None = None) -> str:
 
 def write_rows(data: Path, prefix: Path, count: int) -> None:
     """Each row joins two random rows of Multi30k and a number: about a UN sentence's length."""
-    rows = list(read_corpus(data / "train", LANGUAGES).rows)
+    rows = list(open_corpus(data / "train", LANGUAGES).rows)
     for column, language in enumerate(LANGUAGES):
         rng = random.Random(1)
         with open(f"{prefix}.{language}", "w", encoding="utf-8") as file:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tinymsnmt.study.compare import compare
     from tinymsnmt.study.figures import learning_curves
     from tinymsnmt.study.scores import score
-    from tinymsnmt.text.corpus import read_rows as read_corpus
+    from tinymsnmt.text.corpus import read_corpus
     from tinymsnmt.text.subwords import Subwords
     from tinymsnmt.training.run import train
 
@@ -48,21 +48,20 @@ __all__ = [
 
 # These need more than NumPy, so each is imported on first use.
 _HOMES = {
-    "Subwords": "text.subwords.Subwords",
-    "Translator": "decoding.translator.Translator",
-    "compare": "study.compare.compare",
-    "learning_curves": "study.figures.learning_curves",
-    "read_corpus": "text.corpus.read_rows",
-    "score": "study.scores.score",
-    "train": "training.run.train",
+    "Subwords": "text.subwords",
+    "Translator": "decoding.translator",
+    "compare": "study.compare",
+    "learning_curves": "study.figures",
+    "read_corpus": "text.corpus",
+    "score": "study.scores",
+    "train": "training.run",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module, _, attribute = _HOMES[name].rpartition(".")
-    return getattr(import_module(f"{__name__}.{module}"), attribute)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

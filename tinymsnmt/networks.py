@@ -46,7 +46,7 @@ def user_classes(network: Any) -> list[type]:
             raise InputError(
                 f"--network must be a model's class, such as a subclass of RNN, not {kind!r}"
             )
-    return [kind for kind in classes if kind not in STOCK.values()]
+    return classes
 
 
 def _import(name: str) -> Any:

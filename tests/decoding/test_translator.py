@@ -175,3 +175,11 @@ def test_a_source_that_only_a_subset_model_reads_may_be_absent(models, tmp_path,
     )
     only_english = write_corpus(tmp_path / "b", [{"en": "A dog."}])
     assert "no de or fr" in cli("rescore", folders[1], "--input", only_english).err
+
+
+def test_a_model_of_weight_0_still_reads_a_row_that_no_other_can(models):
+    rows = [row | {"fr": ""} for row in TEST[:3]]
+    ensemble = Translator.load(models.de, models.fr, weights=[0, 1])
+    assert ensemble.rescore(rows) == pytest.approx(
+        Translator.load(models.de).rescore(rows), abs=1e-3
+    )

@@ -293,3 +293,27 @@ def test_spread_p_and_correlation_over_seeds(models):
     assert results["correlations"]["concat"]["source_similarity"] == correlation(alike, gains)
     assert "±" in markdown(results)
     assert "Pearson" in markdown(results)
+
+
+def test_a_stopped_overwrite_leaves_no_old_model_that_counts_as_finished(tmp_path):
+    options = {"source": ["de", "fr"], "target": "en", "preset": "tiny", "steps": 2}
+    options |= {"methods": ["ensemble"], "out": tmp_path}
+    tinymsnmt.compare(TRAIN[:50], DEV[:2], TEST[:2], **options)
+    before = weights(tmp_path)
+    with pytest.raises(InputError, match="diverged"):
+        tinymsnmt.compare(
+            TRAIN[:50], DEV[:2], TEST[:2], overwrite=True, learning_rate=1e6, **options
+        )
+    assert weights(tmp_path) == before
+    for _ in range(2):
+        tinymsnmt.compare(TRAIN[:50], DEV[:2], TEST[:2], dropout=0, **options)
+    assert not weights(tmp_path).items() & before.items()
+    assert not list(tmp_path.glob("models/*/.*"))
+
+
+def test_a_transformer_can_be_one_of_its_systems_and_it_can_be_repeated(tmp_path):
+    options = {"source": "de", "target": "en", "preset": "tiny", "steps": 1, "hidden_size": 8}
+    options |= {"network": tinymsnmt.models.Transformer, "out": tmp_path}
+    for _ in range(2):
+        study = tinymsnmt.compare(TRAIN[:50], DEV[:2], TEST[:2], **options)
+    assert [line["settings"]["arch"] for line in study] == ["lstm", "transformer"]

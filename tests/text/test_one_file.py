@@ -11,7 +11,7 @@ from xml.sax.saxutils import escape
 import pytest
 
 from tinymsnmt import InputError
-from tinymsnmt.text.corpus import read_corpus, read_rows
+from tinymsnmt.text.corpus import open_corpus, read_corpus
 
 CLEAN = [["Ein Hund", "A dog"], ["Grün", "Green"]]
 
@@ -20,7 +20,7 @@ CLEAN = [["Ein Hund", "A dog"], ["Grün", "Green"]]
 def read(tmp_path):
     def write_and_read(name, content, languages=("de", "en"), **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return list(read_corpus(tmp_path / name, languages, **options).rows)
+        return list(open_corpus(tmp_path / name, languages, **options).rows)
 
     return write_and_read
 
@@ -70,7 +70,7 @@ def test_any_text_survives_every_format(read, seed):
     assert read("t.tsv", table.getvalue()) == rows
     assert read("t.jsonl", "\n".join(map(json.dumps, records))) == rows
     assert read("t.tmx", tmx(*({k: escape(v) for k, v in r.items()} for r in records))) == rows
-    assert list(read_corpus(iter(records), ["de", "en"]).rows) == rows
+    assert list(open_corpus(iter(records), ["de", "en"]).rows) == rows
 
 
 def test_a_table_with_no_header_needs_columns(read):
@@ -299,12 +299,12 @@ def test_a_zip_of_one_file_is_read_by_that_files_name(read):
 
 def test_rows_are_dicts_keyed_as_asked(tmp_path):
     (path := tmp_path / "t.tsv").write_text(f"DE\ten-GB\n{BODY}", encoding="utf-8")
-    assert next(read_rows(path, ["en", "de"])) == {"en": "A dog", "de": "Ein Hund"}
-    assert next(read_rows(path)) == {"DE": "Ein Hund", "en-GB": "A dog"}
-    assert list(read_rows(path, "de")) == [{"de": "Ein Hund"}, {"de": "Grün"}]
+    assert next(read_corpus(path, ["en", "de"])) == {"en": "A dog", "de": "Ein Hund"}
+    assert next(read_corpus(path)) == {"DE": "Ein Hund", "en-GB": "A dog"}
+    assert list(read_corpus(path, "de")) == [{"de": "Ein Hund"}, {"de": "Grün"}]
     for missing in (tmp_path / "none.tsv", {"de": tmp_path / "none"}):
         with pytest.raises(InputError, match="none"):
-            read_rows(missing, ["de"])
+            read_corpus(missing, ["de"])
 
 
 def test_an_absent_optional_language_keeps_its_place(read):

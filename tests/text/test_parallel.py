@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tinymsnmt import InputError
-from tinymsnmt.text.corpus import read_corpus
+from tinymsnmt.text.corpus import open_corpus
 
 DE, EN = "Ein Mädchen läuft.\nZwei Hunde\nGut\n", "A girl runs.\nTwo dogs\nGood\n"
 CLEAN = [list(row) for row in zip(DE.splitlines(), EN.splitlines(), strict=True)]
@@ -24,7 +24,7 @@ def read(tmp_path):
         for language, content in (("de", de), ("en", en)):
             raw = content.encode() if isinstance(content, str) else content
             (tmp_path / f"a, b.{language}{ending}").write_bytes(raw)
-        return list(read_corpus(tmp_path / "a, b", ["de", "en"], **options).rows)
+        return list(open_corpus(tmp_path / "a, b", ["de", "en"], **options).rows)
 
     return write_and_read
 
@@ -148,8 +148,8 @@ def test_named_files_and_what_can_go_wrong(tmp_path):
     (de := tmp_path / "x=1.txt").write_text(DE, encoding="utf-8")
     (en := tmp_path / "c.en").write_text(EN)
     for corpus in ([f"en={en}", f"DE={de}", "fr=unused"], {"de": de, "en": en}):
-        assert list(read_corpus(corpus, ["de", "en"]).rows) == CLEAN
-    assert list(read_corpus(de, ["de"]).rows) == [row[:1] for row in CLEAN]
+        assert list(open_corpus(corpus, ["de", "en"]).rows) == CLEAN
+    assert list(open_corpus(de, ["de"]).rows) == [row[:1] for row in CLEAN]
     for corpus, message in [
         ([f"de={de}"], "no language en"),
         ([f"de={de}", "en=nowhere"], "nowhere does not exist"),
@@ -162,13 +162,13 @@ def test_named_files_and_what_can_go_wrong(tmp_path):
         (3, "a corpus is"),
     ]:
         with pytest.raises(InputError, match=message):
-            list(read_corpus(corpus, ["de", "en"]).rows)
+            list(open_corpus(corpus, ["de", "en"]).rows)
 
 
 def test_a_prefix_knows_its_languages(tmp_path):
     for name in ["t.de", "t.de.gz", "t.pt-BR.txt", "t.tsv", "t.backup", "t.x.fr", "tt.cs"]:
         (tmp_path / name).write_text(name)
-    corpus = read_corpus(tmp_path / "t", None)
+    corpus = open_corpus(tmp_path / "t", None)
     assert (corpus.languages, list(corpus.rows)) == (["de", "pt-BR"], [["t.de", "t.pt-BR.txt"]])
 
 
@@ -189,7 +189,7 @@ def test_markup_is_announced_unless_the_name_says_it(read, capsys, tmp_path):
     assert read(talk) == CLEAN
     assert "markup is left out" in capsys.readouterr().err
     (tags := tmp_path / "train.tags.de-en.de").write_text(talk, encoding="utf-8")
-    assert len(list(read_corpus(tags, ["de"]).rows)) == 3
+    assert len(list(open_corpus(tags, ["de"]).rows)) == 3
     assert capsys.readouterr().err == ""
 
 
@@ -223,7 +223,7 @@ def test_lines_that_all_look_like_rows_get_a_warning(read, capsys, line, count, 
 def test_a_row_on_an_open_pipe_arrives_at_once(tmp_path, name, sent):
     os.mkfifo(pipe := tmp_path / name)
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(lambda: next(read_corpus(pipe, ["de"]).rows))
+        first = pool.submit(lambda: next(open_corpus(pipe, ["de"]).rows))
         with open(pipe, "wb", buffering=0) as writer:
             writer.write(sent)
             assert first.result(timeout=60) == ["Hund"]

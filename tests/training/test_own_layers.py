@@ -216,3 +216,25 @@ def test_a_layer_that_mixes_target_positions_is_stopped(tmp_path):
 def test_what_is_no_network_is_explained(tmp_path, network, message):
     with pytest.raises(InputError, match=message):
         quick_train(tmp_path, network=network)
+
+
+def test_a_stock_class_chooses_its_architecture(tmp_path):
+    quick_train(tmp_path, network=tinymsnmt.models.Transformer, layers=1, steps=1)
+    assert Translator.load(tmp_path).translate(TEST[:1])
+
+
+def test_a_child_keeps_the_read_out_behind_a_combiner_of_ones_own(tmp_path):
+    parent = quick_train(tmp_path / "a", network=Mine, method="multi-encoder")
+    options = {"source": ["fr", "de"], "steps": 1, "learning_rate": 1e-12}
+    child = quick_train(tmp_path / "b", network=Mine, init=parent, **options)
+    before, after = (Translator.load(x, network=Mine).rescore(DEV) for x in (parent, child))
+    assert after == pytest.approx(before, abs=1e-3)
+
+
+def test_dividing_by_a_padded_query_is_explained(tmp_path):
+    class Cosine(Dot):
+        def __call__(self, queries, values, mask):
+            return super().__call__(queries / abs(queries).sum(2, keepdims=True), values, mask)
+
+    with pytest.raises(InputError, match="all zeros at the padding"):
+        quick_train(tmp_path, network=type("Mine", (RNN,), {"Attention": Cosine}))

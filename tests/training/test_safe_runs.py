@@ -14,6 +14,7 @@ import pytest
 
 from tests.helpers import COMMAND, DEV, TEST, TRAIN, contents, interrupt_at, quick_train, read_log
 from tinymsnmt import InputError, Translator
+from tinymsnmt.files import replacing
 from tinymsnmt.system import save_arrays
 from tinymsnmt.training import run_folder
 from tinymsnmt.training.loop import Trainer
@@ -228,3 +229,12 @@ def test_an_overwrite_that_is_killed_halfway_is_finished_by_the_next_run(tmp_pat
         patch.setattr(Path, "replace", fail_at_the_config)
         quick_train(tmp_path, source="fr", overwrite=True)
     assert Translator.load(quick_train(tmp_path, source="fr", resume=True)).source == ["fr"]
+
+
+def test_a_killed_save_is_cleared_away_but_not_another_programs_file(tmp_path):
+    (leftover := tmp_path / ".1.tinymsnmt.partial").mkdir()
+    (leftover / "model.safetensors").touch()
+    with replacing(tmp_path / "translation.txt") as partial:
+        partial.write_text("mine")
+        quick_train(tmp_path, steps=1)
+    assert (contents(tmp_path)["translation.txt"], leftover.exists()) == (b"mine", False)

@@ -23,12 +23,13 @@ def kernel(cupy: Any, dtype: Any, name: str) -> Callable[..., None]:
     return cupy.RawModule(code=source(dtype)).get_function(name)  # CuPy caches the compilation
 
 
-def _launch(name: str, blocks: int, *arguments: Any) -> None:
+def _launch(name: str, blocks: int, *arguments: Any, like: Any = None) -> None:
     """A kernel sees only addresses, so each argument must have exactly the type that it declares.
 
-    Arrays to write are contiguous already; those to read are made so here.
+    Arrays to write are contiguous already, and of the precision of `like` or else of the first
+    argument. Those to read are made so here.
     """
-    cupy, dtype = namespace(arguments[0]), arguments[0].dtype
+    cupy, dtype = namespace(arguments[0]), (arguments[0] if like is None else like).dtype
 
     def convert(x: Any) -> Any:
         if isinstance(x, cupy.ndarray):
@@ -50,7 +51,19 @@ def lstm_cell(z: Array, c_before: Array) -> Any:
     def backward(dh: Array, dc: Array) -> tuple[Array, Array]:
         outputs = cupy.empty_like(gates), cupy.empty_like(c)
         _launch(
-            "lstm_backward", _blocks_for(B * H), dh, c, dc, gates, c_before, c, *outputs, B, H, 0
+            "lstm_backward",
+            _blocks_for(B * H),
+            dh,
+            c,
+            dc,
+            gates,
+            c_before,
+            c,
+            *outputs,
+            B,
+            H,
+            0,
+            like=c,
         )
         return outputs
 
@@ -75,7 +88,9 @@ def through_time(z: Array, U: Any, c: Array, steps: list[slice]) -> Any:
         (dh, dc), dstates = cupy.zeros((2, B, H), z.dtype), cupy.ascontiguousarray(dstates)
         for step, n, next_n, c_before in reversed(plan):
             inputs = dstates[step], dh, dc, gates[step], c_before, cells[step]
-            _launch("lstm_backward", _blocks_for(n * H), *inputs, gates[step], dc, n, H, next_n)
+            _launch(
+                "lstm_backward", _blocks_for(n * H), *inputs, gates[step], dc, n, H, next_n, like=z
+            )
             if step.start:
                 cupy.matmul(gates[step], U.value.T, out=dh[:n])
         U.grad += before[B:].T @ gates[B:]
@@ -92,7 +107,7 @@ def additive_weights(queries: Array, keys: Array, v: Array, mask: Array) -> Any:
     def backward(da: Array) -> tuple[Array, Array, Array]:
         shapes = a.shape, queries.shape, keys.shape, (B, A)
         _, dqueries, dkeys, dv = outputs = [cupy.empty(shape, a.dtype) for shape in shapes]
-        _launch("attention_backward", B, da, queries, keys, v, a, *outputs, T, S, A)
+        _launch("attention_backward", B, da, queries, keys, v, a, *outputs, T, S, A, like=a)
         return dqueries, dkeys, dv.sum(axis=0)
 
     return a, backward
@@ -106,22 +121,21 @@ def dot_attend(queries: Array, pairs: Array, mask: Array, heads: int) -> Any:
 
     def backward(dcontext: Array) -> tuple[Array, Array]:
         _, dqueries, dpairs = outputs = [cupy.empty(x.shape, a.dtype) for x in (a, queries, pairs)]
-        _launch("dot_backward", B * heads, dcontext, queries, pairs, a, *outputs, *sizes)
+        _launch("dot_backward", B * heads, dcontext, queries, pairs, a, *outputs, *sizes, like=a)
         return dqueries, dpairs
 
     return (context, a), backward
 
 
 def layer_norm(x: Array, gain: Any, b: Any) -> Any:
-    cupy, (N, E) = namespace(x), x.shape
+    cupy, (N, E), x = namespace(x), x.shape, x.astype(gain.value.dtype, copy=False)
     unit, inverse_std, y = (cupy.empty(shape, x.dtype) for shape in [(N, E), N, (N, E)])
     _launch("norm_forward", N, x, gain.value, b.value, unit, inverse_std, y, E)
 
     def backward(dy: Array) -> Array:
         dx = cupy.empty_like(y)
-        _launch(
-            "norm_backward", N + E, dy, gain.value, unit, inverse_std, dx, gain.grad, b.grad, N, E
-        )
+        inputs = dy, gain.value, unit, inverse_std
+        _launch("norm_backward", N + E, *inputs, dx, gain.grad, b.grad, N, E, like=y)
         return dx
 
     return y, backward

@@ -11,7 +11,7 @@ from tinymsnmt.files import replacing
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.study.similarity import similarities
 from tinymsnmt.text.align import align as align_corpora
-from tinymsnmt.text.corpus import read_corpus, split_corpora
+from tinymsnmt.text.corpus import open_corpus, split_corpora
 from tinymsnmt.text.languages import check_names
 from tinymsnmt.text.spool import Spool
 
@@ -23,7 +23,7 @@ def get(name: str, out: str, mirror: str | None = None) -> None:
 
 
 def concat(corpus: list[str], source: list[str] | None = None, **reading: Any) -> None:
-    opened = read_corpus(corpus, source and check_names("--source", source), **reading)
+    opened = open_corpus(corpus, source and check_names("--source", source), **reading)
     if not source and len(opened.languages) > 1:
         note(f"joining {' '.join(opened.languages)}")
     for row in opened.rows if opened.is_piped else Spool(opened.rows):  # errors before output
@@ -33,7 +33,7 @@ def concat(corpus: list[str], source: list[str] | None = None, **reading: Any) -
 def similarity(
     corpus: list[str], source: list[str] | None = None, json: bool = False, **reading: Any
 ) -> None:
-    opened = read_corpus(corpus, source and check_names("--source", source), **reading)
+    opened = open_corpus(corpus, source and check_names("--source", source), **reading)
     if len(names := opened.languages) < 2:
         raise InputError(f"similarity needs two languages, and {names[0]} is the only one. Add one")
     table = similarities(names, opened.rows)
@@ -60,7 +60,7 @@ def align(
         raise InputError("give at least two corpora to align")
     if len(columns) not in (1, len(groups)):
         raise InputError(f"give --columns once, or once for each of the {len(groups)} corpora")
-    opened = [read_corpus(group, None, encoding, own) for group, own in zip(groups, cycle(columns))]
+    opened = [open_corpus(group, None, encoding, own) for group, own in zip(groups, cycle(columns))]
     languages, rows, counts = align_corpora(opened, pivot, keep_incomplete)
     for group, corpus, count in zip(groups, opened, counts, strict=True):
         note(

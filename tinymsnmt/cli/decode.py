@@ -16,7 +16,7 @@ from tinymsnmt.decoding.rows import LongTarget
 from tinymsnmt.decoding.translator import BATCH_SIZE, Translator
 from tinymsnmt.files import replacing
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.text.corpus import Corpus, read_corpus, read_standard_input
+from tinymsnmt.text.corpus import Corpus, open_corpus, read_standard_input
 
 _BATCHES_A_CHUNK = 16  # for each core: enough to sort by length, and to keep it busy
 
@@ -88,7 +88,7 @@ class Reading:
     def open(self, input: list[str], with_target: bool = False, or_without: bool = False) -> Corpus:
         source, target = self.translator.source, [self.translator.target]
         optional = self.translator.optional + target * or_without
-        corpus = read_corpus(input, source + target * with_target, *self._format, optional)
+        corpus = open_corpus(input, source + target * with_target, *self._format, optional)
         if set(source) <= set(corpus.absent):
             raise InputError(f"--input has no {' or '.join(source)}. Check the corpus")
         return corpus

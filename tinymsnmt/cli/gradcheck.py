@@ -60,7 +60,7 @@ def cases(xp: Any) -> dict[str, tuple[Callable[..., Any], *tuple[Any, ...]]]:
         "linear": (nn.Linear(E, H, rng), normal(2, 3, E)),
         "dropout": (drop, x),
         "maxout": (nn.maxout, x),
-        "layer norm": (nn.LayerNorm(E), x),
+        "layer norm": (nn.LayerNorm(E), normal(2, 3, E)),
         "cross-entropy": (nn.cross_entropy, normal(7, V), ids, 0.1),
         "lstm cell": (nn.lstm_cell, normal(3, 4 * H), normal(3, H)),
         "lstm": (nn.LSTM(E, H, rng), x, first),

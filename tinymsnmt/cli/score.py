@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tinymsnmt
 from tinymsnmt.messages import InputError, printable
-from tinymsnmt.text.corpus import format_of, read_corpus
+from tinymsnmt.text.corpus import format_of, open_corpus
 from tinymsnmt.text.lines import read_lines
 from tinymsnmt.text.parallel import side_by_side
 from tinymsnmt.text.sentences import Sentence, read_sentences
@@ -51,7 +51,7 @@ def _sentences(
     path = None if name == "-" else Path(name).expanduser()
     kind = path and path.exists() and format_of(path, [target] if target else [], encoding)
     if path and kind and target:
-        return ((text, "") for (text,) in read_corpus(path, [target], encoding, columns).rows)
+        return ((text, "") for (text,) in open_corpus(path, [target], encoding, columns).rows)
     # A TSV file with no tab is a column of sentences.
     if kind and (kind != "TSV" or any("\t" in line for line in read_lines(path, encoding))):
         raise InputError(

@@ -7,6 +7,7 @@ from typing import Any
 
 from tinymsnmt.decoding.rows import WITHOUT_SOURCE_DROPOUT
 from tinymsnmt.messages import InputError, note
+from tinymsnmt.networks import STOCK
 from tinymsnmt.system import System
 from tinymsnmt.text.languages import canonical, check_names, find_language
 
@@ -19,6 +20,7 @@ def load_systems(folders: Sequence[Path], xp: Any, classes: Sequence[type]) -> l
                 f"{folders[0]} and {folder} have different target pieces, so they cannot be an "
                 f"ensemble. Train the second with --target-subwords {folders[0]}"
             )
+    classes = [kind for kind in classes if kind not in STOCK.values()]
     if classes and not any(system.record.get("network") for system in systems):
         raise InputError(f"{folders[0]} was not trained with {classes[0].__name__}. Omit --network")
     return systems

@@ -100,7 +100,7 @@ def _sentences_of(
 ) -> list[list[str]]:
     """[row][language], normalised. An `optional` language that a row lacks is empty."""
     example = "{" + ", ".join(f'"{language}": ...' for language in languages) + "}"
-    if isinstance(rows, str | Mapping):
+    if isinstance(rows, str | Mapping) or not isinstance(rows, Iterable):
         raise InputError(f"give a list of rows, like [{example}]")
     sentences = []
     for number, row in enumerate(rows, 1):

@@ -3,7 +3,7 @@
 Separately trained models each read their own source, and vote on every target piece.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +29,8 @@ class State(NamedTuple):
 def mix(votes: Sequence[Array], weights: Array, voters: Array, average: str) -> Array:
     """The members' log-probabilities (rows, V) -> the ensemble's."""
     xp, shares = namespace(votes[0]), voters * weights
-    shares[shares.sum(axis=1) == 0] = weights  # all would abstain
+    for otherwise in (voters, weights):  # only those of weight 0 have a source, or none has
+        shares = np.where(shares.any(axis=1, keepdims=True), shares, otherwise)
     shares /= shares.sum(axis=1, keepdims=True)
     pairs = zip(xp.asarray(shares.T[:, :, None], votes[0].dtype), votes, strict=True)
     if average == "probs":
@@ -77,7 +78,7 @@ class Ensemble:
 
 
 def check_weights(weights: Sequence[float], models: int) -> Array:
-    for weight in (weights := list(weights)):
+    for weight in (weights := list(weights) if isinstance(weights, Iterable) else []):
         check_number("--weights", weight, 0)
     if len(weights) != models or not any(weights):
         raise InputError(f"--weights needs {models} numbers, one a model, not all 0")

@@ -46,7 +46,7 @@ class AdditiveAttention(Layer):
         self.v = uniform(rng, size)
 
     def __call__(self, queries: Array, values: Any, mask: Any = None) -> tuple[Any, Backward]:
-        if isinstance(values, Packing):
+        if isinstance(values, Packing):  # an older way to call it, which programs may still use
             return self._one_step_at_a_time(queries, values)
         keys, backward_key = self.key(values)
         weights, backward_weights = self._weigh(queries, keys, mask)
@@ -123,7 +123,7 @@ class Memory:
         weights, dcontexts = (_join(x, len(self.mask)) for x in zip(*self._reads, strict=True))
         dvalues, unpad = weights.swapaxes(1, 2) @ dcontexts, self._packing.unpad
         dh = unpad(dvalues) + self._backward_keys(unpad(self._dkeys))  # h was value and key
-        self.__dict__.clear()  # frees the arrays now, although a read's closure may live on
+        del self.keys, self.values, self._dkeys, self._reads  # the encoder's turn needs the room
         return dh
 
 

@@ -36,7 +36,8 @@ class LayerNorm(Layer):
         self.gain.value += 1
 
     def __call__(self, x: Array) -> tuple[Array, Backward]:
-        return layer_norm(x, self.gain, self.b)
+        y, backward = layer_norm(x.reshape(-1, x.shape[-1]), self.gain, self.b)
+        return y.reshape(x.shape), lambda dy: backward(dy.reshape(y.shape)).reshape(x.shape)
 
 
 class FeedForward(Layer):

@@ -17,7 +17,7 @@ from tinymsnmt.study.report import Study, markdown
 from tinymsnmt.study.results import Outcome, summarize
 from tinymsnmt.study.schedule import train_missing
 from tinymsnmt.study.scores import Scorer
-from tinymsnmt.text.corpus import CorpusLike, PathLike, read_corpus
+from tinymsnmt.text.corpus import CorpusLike, PathLike, open_corpus
 from tinymsnmt.text.tokenizers import tokenizer_for
 from tinymsnmt.training.data import Data, Text, read_data
 from tinymsnmt.training.parallel.mpi import World, on_rank_0
@@ -65,7 +65,7 @@ def run_study(
         with claim(out), ExitStack() as stack:
             _check_nothing_is_lost(out)
             test = _read_test(options, plan)
-            (copy := out.resolve() / ".corpus.tinymsnmt.partial").mkdir()  # for every run to read
+            (copy := out.resolve() / ".tinymsnmt-corpus").mkdir(exist_ok=True)  # for all the runs
             stack.callback(shutil.rmtree, copy, ignore_errors=True)
             data = read_data(options, replace(plan.settings, method="concat"), copy)
             train_missing(plan, folders, data, options, world)
@@ -90,7 +90,7 @@ def _check_nothing_is_lost(out: Path) -> None:
 def _read_test(options: Mapping[str, Any], plan: Plan) -> list[dict[str, str]]:
     """Only complete rows, so that every system has the same task."""
     languages = [*plan.settings.source, plan.settings.target]
-    corpus = read_corpus(
+    corpus = open_corpus(
         options["test"], languages, options.get("encoding"), options.get("columns")
     )
     text = Text("--test", corpus.rows, languages)

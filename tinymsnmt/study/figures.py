@@ -103,9 +103,12 @@ class _Picture(Figure):
 def learning_curves(*models: PathLike) -> Figure:
     """Training loss and dev BLEU by epoch, for these model folders. Seeds share a colour."""
     logs: dict[str, list[Any]] = {}
-    for folder in (Path(model).expanduser() for model in models):
+    folders = [Path(model).expanduser() for model in models]
+    have_own_names = len({folder.name for folder in folders}) == len(folders)
+    for folder in folders:
         read_config(folder)  # says so if it is no model
-        logs.setdefault(re.sub(r"\.seed\d+$", "", folder.name), []).append(read_log(folder))
+        name = re.sub(r"\.seed\d+$", "", folder.name if have_own_names else str(folder))
+        logs.setdefault(name, []).append(read_log(folder))
     figure = _Picture(figsize=(11, max(4, 0.2 * len(logs))), layout="constrained")
     panels, lines = {"loss": "training loss", "dev_bleu": "dev BLEU, greedy"}, {}
     for axes, (key, label) in zip(figure.subplots(1, 2), panels.items(), strict=True):

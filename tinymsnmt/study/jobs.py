@@ -46,13 +46,18 @@ def run_jobs(
     with ExitStack() as stack:
         signals = stack.enter_context(collected_signals())
         bar = stack.enter_context(tqdm(total=total, bar_format=_BAR, disable=None, smoothing=0))
+
+        @stack.callback
+        def kill_the_rest() -> None:
+            for _, child in running.values():
+                child.close()
+
         while running or (waiting and not signals):
             if waiting and len(running) < at_once and not signals:
                 job = waiting.pop(0)
                 may_fork = not world and job.options["device"] == "cpu"
                 if method := start_method(job.options["network"], may_fork):
                     child = Child(method, _serve, job, data, world.rank_on_host if world else 0)
-                    stack.callback(child.close)
                     running[child.connection] = job, child
                 else:
                     note(f"{job.name} trains in this process, as no other can import its network")
@@ -68,7 +73,7 @@ def run_jobs(
                     bar.update(min(sum(done.values()), total) - bar.n)
                 else:
                     failures |= {job.name: value} if value else {}
-                    del running[connection]
+                    running.pop(connection)[1].close()
             for _, child in running.values() if signals else []:
                 child.send("stop")
     everyone = world.gather(failures) if world else [failures]

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from tinymsnmt.messages import InputError, check_number
 from tinymsnmt.multisource import METHODS
 from tinymsnmt.networks import user_classes
-from tinymsnmt.settings import Settings, flag, make_settings
+from tinymsnmt.settings import SHAPE, Settings, flag, make_settings
 from tinymsnmt.system import CONFIG, read_config
 from tinymsnmt.text.corpus import PathLike
 from tinymsnmt.text.languages import check_names, find_language
 from tinymsnmt.training.options import gather_options, with_arch_of
+from tinymsnmt.training.run_folder import STALE
 
 SINGLE, HIERARCHICAL, ENSEMBLE, FITTED = "single", "hierarchical", "ensemble", "fitted-ensemble"
 MAX_SOURCES = 16  # which make 120 pairs
@@ -72,11 +73,10 @@ def study_options(given: Mapping[str, Any], config: PathLike | None) -> dict[str
         raise InputError("--test is missing. Give it, or put test in the --config file")
     if "init" in options:
         raise InputError("compare trains from scratch. Give --init to train")
-    earlier = next(options["out"].glob(f"models/*/{CONFIG}"), None)
-    if earlier and options.get("arch", "lstm") == "lstm" and not options.get("overwrite"):
-        options.setdefault(
-            "decoder", read_config(earlier.parent)[0].decoder
-        )  # it goes on as it began
+    if options.get("arch", "lstm") == "lstm" and not options.get("overwrite"):
+        for folder in (path.parent for path in options["out"].glob(f"models/*/{CONFIG}")):
+            if not (folder / STALE).exists() and (decoder := read_config(folder)[0].decoder):
+                options.setdefault("decoder", decoder)  # a study goes on as it began
     return options
 
 
@@ -139,4 +139,7 @@ def _settings(variant: Variant, seed: int, options: Mapping[str, Any]) -> Settin
     own["combiner"] = HIERARCHICAL if variant.method == HIERARCHICAL else "concat"
     if variant.method in (SINGLE, "pooled"):
         own["source_dropout"] = None
-    return make_settings(with_arch_of(variant.network, {**options, **own}))
+    own = with_arch_of(variant.network, {**options, **own})
+    if own.get("arch", "lstm") != options.get("arch", "lstm"):  # the given shape is for the others
+        own |= dict.fromkeys(SHAPE)
+    return make_settings(own)

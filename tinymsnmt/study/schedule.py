@@ -11,12 +11,12 @@ from tinymsnmt.signals import deliver
 from tinymsnmt.study.estimate import Estimator, duration
 from tinymsnmt.study.jobs import Job, deal, run_jobs
 from tinymsnmt.study.plan import Plan, Run
-from tinymsnmt.system import CHECKPOINT, WEIGHTS, System
+from tinymsnmt.system import CHECKPOINT, CONFIG, WEIGHTS, System
 from tinymsnmt.text.subwords import check_size
 from tinymsnmt.training.data import Data
 from tinymsnmt.training.options import resumed_settings
 from tinymsnmt.training.parallel.mpi import World
-from tinymsnmt.training.run_folder import has_run_to_resume, read_progress
+from tinymsnmt.training.run_folder import STALE, has_run_to_resume, read_progress
 
 
 def train_missing(
@@ -26,19 +26,16 @@ def train_missing(
     options: Mapping[str, Any],
     world: World | None,
 ) -> None:
-    ranks, overwrite = world.size if world else 1, options.get("overwrite", False)
+    ranks = world.size if world else 1
     # By the whole plan, not by what is left of it, so that a restart gives the same weights.
     at_once = min(options["threads"], -(-len(plan.runs) // ranks))
     common = {name: options.get(name) for name in ("device", "target_subwords")}
-    common |= {
-        "threads": options["threads"] // at_once,
-        "resume": not overwrite,
-        "overwrite": overwrite,
+    common["threads"] = options["threads"] // at_once
+    stale = {
+        run for run in plan.runs if options.get("overwrite") or (folders[run] / STALE).exists()
     }
-    done = {
-        run: 0 if overwrite else part_done(folders[run], own, data)
-        for run, own in plan.runs.items()
-    }
+    done = dict.fromkeys(stale, 0.0)
+    done |= {x: part_done(folders[x], own, data) for x, own in plan.runs.items() if x not in stale}
     groups = [group for own in plan.runs.values() for group in own.encoder_languages]
     groups += [] if data.target else [[plan.settings.target]]
     widest = max(map(data.train.alphabet, groups), key=len)
@@ -51,12 +48,16 @@ def train_missing(
         if done[run] < 1:
             seconds = estimator.seconds(settings, run.variant.network) * (1 - done[run])
             own = asdict(settings) | common | {"out": folders[run], "network": run.variant.network}
+            own["overwrite" if run in stale else "resume"] = True
             jobs.append(Job(run.name, seconds / (options["threads"] // at_once), own))
         note(f"  {run.name:{width}}  {duration(jobs[-1].seconds) if done[run] < 1 else 'finished'}")
     if not jobs:
         return
     longest = max(sum(job.seconds for job in hand) for hand in deal(jobs, ranks * at_once))
     note(f"training will take about {duration(longest)}, {ranks * at_once} at a time")
+    for run in stale:  # so that a call after a stop does not take them for finished
+        if (folders[run] / CONFIG).exists():
+            (folders[run] / STALE).touch()
     arguments = jobs, data, at_once
     failures, signals = world.call(run_jobs, *arguments) if world else run_jobs(*arguments)
     if signals:

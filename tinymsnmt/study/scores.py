@@ -112,12 +112,8 @@ def _bleu(counts: Array) -> Array:
 
     The last axis has the two lengths, the matches of 1- to 4-grams, and the numbers of those.
     """
-    length, reference, matches, totals = (
-        counts[..., 0],
-        counts[..., 1],
-        counts[..., 2:6],
-        counts[..., 6:],
-    )
+    length, reference = counts[..., 0], counts[..., 1]
+    matches, totals = counts[..., 2:6], counts[..., 6:]
     smoothed = np.where(matches > 0, matches, 0.5 ** np.cumsum(matches == 0, axis=-1))
     precision = np.log(smoothed / np.maximum(totals, 1)).mean(axis=-1)
     brevity = np.minimum(0, 1 - reference / np.maximum(length, 1))

@@ -48,7 +48,7 @@ class Corpus(NamedTuple):
         return not (self.paths and all(path.is_file() for path in self.paths))
 
 
-def read_rows(
+def read_corpus(
     corpus: CorpusLike,
     languages: Sequence[str] | None = None,
     *,
@@ -60,11 +60,11 @@ def read_rows(
     Without `languages`, all that the corpus has are read.
     """
     languages = None if languages is None else check_names("languages", languages)
-    opened = read_corpus(corpus, languages, encoding, columns)
+    opened = open_corpus(corpus, languages, encoding, columns)
     return (dict(zip(opened.languages, row, strict=True)) for row in opened.rows)
 
 
-def read_corpus(
+def open_corpus(
     corpus: CorpusLike,
     languages: Sequence[str] | None,
     encoding: str | None = None,

@@ -13,7 +13,7 @@ import numpy as np
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.settings import Settings
 from tinymsnmt.system import System
-from tinymsnmt.text.corpus import read_corpus, split_corpora
+from tinymsnmt.text.corpus import open_corpus, split_corpora
 from tinymsnmt.text.languages import canonical
 from tinymsnmt.text.shifts import first_suspect_row
 from tinymsnmt.text.spool import Spool
@@ -126,9 +126,9 @@ def read_data(options: Mapping[str, Any], settings: Settings, keep_in: Path | No
 
     def rows(name: str) -> Iterable[list[str]]:
         if settings.method != "pooled":
-            return read_corpus(options[name], languages, *reading).rows
+            return open_corpus(options[name], languages, *reading).rows
         parts = split_corpora(options[name], settings.target)
-        opened = [read_corpus(part, languages, *reading, settings.source) for part in parts]
+        opened = [open_corpus(part, languages, *reading, settings.source) for part in parts]
         for k, corpus in enumerate(opened, 1):
             if corpus.absent == settings.source:
                 raise InputError(f"corpus {k} of --{name} has none of --source. Check the names")

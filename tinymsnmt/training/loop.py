@@ -54,7 +54,10 @@ class Trainer:
             buffer[:] = namespace(buffer).asarray(arrays[name])
         self.recent = list(arrays.get("recent", []))
         if (self.folder / WEIGHTS).exists():
-            load_arrays(self.folder / WEIGHTS)  # a finished run must not leave a damaged model
+            try:
+                load_arrays(self.folder / WEIGHTS)  # a finished run must not leave a damaged model
+            except InputError as error:
+                raise InputError(f"{error}, or delete that file and --resume") from None
         elif progress.best_step:
             note(
                 f"{WEIGHTS} is gone, so the best weights are chosen anew from step {progress.step}"
@@ -74,7 +77,8 @@ class Trainer:
                 self._save()
             elif signals:
                 self._save()
-                note(f"saved at step {progress.step}. To go on, repeat the command with --resume")
+                advice = "To go on, repeat the command with --resume, and with no --overwrite"
+                note(f"saved at step {progress.step}. {advice}")
                 return
             else:
                 self._step()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tinymsnmt.messages import InputError, check_number, closest
-from tinymsnmt.models import RNN, Transformer
+from tinymsnmt.networks import STOCK
 from tinymsnmt.settings import FIELDS, Settings, checked_values, flag, label, make_settings, overlay
 from tinymsnmt.text.corpus import PathLike
 
@@ -57,7 +57,7 @@ def _read_toml(path: PathLike) -> dict[str, Any]:
 
 def with_arch_of(kind: type | None, options: Mapping[str, Any]) -> dict[str, Any]:
     """A subclass of a stock model takes that model's sizes."""
-    for arch, stock in (("lstm", RNN), ("transformer", Transformer)):
+    for arch, stock in STOCK.items():
         if kind and issubclass(kind, stock):
             if options.get("arch", arch) != arch:
                 raise InputError(f"{kind.__name__} needs --arch {arch}. Leave --arch out")

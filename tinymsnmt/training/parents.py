@@ -16,6 +16,7 @@ from tinymsnmt.backend.arrays import Array, namespace, to_numpy
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.networks import find_class
 from tinymsnmt.nn.parameters import find_parameters
+from tinymsnmt.nn.slots import SideBySide
 from tinymsnmt.settings import SHAPE, Settings, label, make_settings
 from tinymsnmt.system import WEIGHTS, System, load_arrays
 from tinymsnmt.text.languages import canonical
@@ -48,11 +49,9 @@ class Parents:
         if options.get("arch", first.arch) != first.arch:
             names = []  # `_misfit` says so
         inherited = {name: getattr(first, name) for name in names}
-        if len(self._systems) > 1:
+        if len(self._systems) > 1 or options.get("combiner") == "hierarchical":
             inherited["method"] = "multi-encoder"
-        elif (
-            names and len(first.source) > 1 and options.get("method", first.method) == first.method
-        ):
+        elif names and len(first.source) > 1 and options.get("method") in (None, first.method):
             inherited |= {"method": first.method, "combiner": first.combiner}
         return make_settings(options, inherited)
 
@@ -109,7 +108,7 @@ class Parents:
     def _weight(self, name: str, fresh: Array, child: System) -> Array | None:
         if not (number := _ENCODER_NUMBER.search(name)):
             value = self._weights[0].get(name)
-            return value if value is None else self._widen(name, value, fresh)
+            return value if value is None else self._widen(name, value, child)
         p, k, same = self._origins[own := int(number[1])]
         value = self._weights[p].get(f"{name[: number.start(1)]}{k}{name[number.end(1) :]}")
         if value is None or same or not _SOURCE_TABLE.fullmatch(name):
@@ -120,28 +119,20 @@ class Parents:
                 fresh[row] = value[rows[piece]]
         return fresh
 
-    def _widen(self, name: str, value: Array, fresh: Array) -> Array | None:
-        """Three matrices have a block of inputs for each source. A new source's starts at zero."""
-        first, ours = self._systems[0].settings, self.settings
-        E, H = ours.embedding_size or 0, ours.hidden_size or 0
-        edges = {"bridge.linear.W": (0, 0), "readout.hidden.W": (E, H), "decoder.U": (0, H)}
-        is_combined = name != "bridge.linear.W" and "hierarchical" in (
-            first.combiner,
-            ours.combiner,
-        )
-        if name not in edges or is_combined:
+    def _widen(self, name: str, value: Array, child: System) -> Array:
+        """Some matrices have a block of inputs for each source. A new source's starts at zero."""
+        first = self._systems[0].settings
+        E, H = first.embedding_size or 0, first.hidden_size or 0
+        margins = {"bridge.linear.W": (0, 0)}  # the inputs before and after those blocks
+        combiner = getattr(getattr(child.network, "decoder", None), "combiner", None)
+        if type(combiner) is SideBySide and first.combiner == "concat":
+            margins |= {"readout.hidden.W": (E, H), "decoder.U": (0, H)}
+        if name not in margins:
             return value
-        old, new = (
-            (value.T, fresh.T) if name == "decoder.U" else (value, fresh)
-        )  # (outputs, inputs)
-        start, end = edges[name][0], old.shape[1] - edges[name][1]
-        if (end - start) % len(first.encoder_languages):  # a user's combiner
-            return value
-        own = np.split(old[:, start:end], len(first.encoder_languages), axis=1)
+        axis, (start, end) = int(name.endswith(".W")), margins[name]
+        before, middle, after = np.split(value, [start, value.shape[axis] - end], axis)
+        own = np.array_split(middle, len(first.encoder_languages), axis)
         blocks = [own[k] if p == 0 and same else own[0] * 0 for p, k, same in self._origins]
         if not any(p == 0 and same for p, _, same in self._origins):
             blocks[0] = own[0]
-        widened = np.concatenate([old[:, :start], *blocks, old[:, end:]], axis=1)
-        return (
-            value if widened.shape != new.shape else widened.T if name == "decoder.U" else widened
-        )
+        return np.concatenate([before, *blocks, after], axis)

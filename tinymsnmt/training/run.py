@@ -12,7 +12,7 @@ from tqdm import tqdm
 from tinymsnmt.backend.cpu import usable_cores
 from tinymsnmt.backend.device import array_library
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.networks import find_class, user_classes
+from tinymsnmt.networks import STOCK, find_class, user_classes
 from tinymsnmt.settings import Settings, make_settings
 from tinymsnmt.signals import collected_signals, deliver
 from tinymsnmt.system import CONFIG, System
@@ -85,6 +85,7 @@ def run_training(
 ) -> list[int]:
     """Returns the signals that stopped it, if any. A study has read the `data` already."""
     folder, kind = options["out"], _one_class(options.get("network"))
+    options, kind = with_arch_of(kind, options), None if kind in STOCK.values() else kind
     with claim(folder):
         settings, saved, parents = _starting_point(options, kind)
         if kind:
@@ -99,7 +100,7 @@ def run_training(
         note(examples.summary())
         batches = Batches(examples.lengths, settings)
         if options.get("overwrite") and (folder / CONFIG).exists():
-            (folder := folder / STAGING).mkdir()
+            (folder := folder / STAGING).mkdir(exist_ok=True)
 
         hardware = options["device"], options["threads"]
         arguments = settings, system.vocab_sizes, kind, *hardware, batches.size
@@ -133,9 +134,9 @@ def _starting_point(
             raise InputError(f"{folder} was trained with no --network. Omit it, or change --out")
         return resumed_settings(options, saved.settings, folder), saved, None
     if "init" in options:
-        parents = Parents(with_arch_of(kind, options), kind)
+        parents = Parents(options, kind)
         return parents.settings, None, parents
-    return make_settings(with_arch_of(kind, options)), None, None
+    return make_settings(options), None, None
 
 
 def _new_system(

@@ -20,6 +20,9 @@ _LOCK = ".lock"
 STAGING = ".new.tinymsnmt.partial"  # with --overwrite, the new run's folder until its first save
 _READY = ".tinymsnmt-ready"  # and then, for the moment that it takes to move its files
 
+STALE = ".tinymsnmt-stale"  # marks a model that `compare --overwrite` has yet to replace
+_OWN = [CONFIG, LOG, WEIGHTS, CHECKPOINT, "target.model", "source-*.model"]
+
 
 @dataclass
 class Progress:
@@ -89,8 +92,9 @@ def claim(folder: Path) -> Iterator[None]:
         try:
             if (folder / _READY).exists():
                 adopt_staged(folder)
-            for leftover in folder.glob(".*.tinymsnmt.partial"):  # of a run that was killed
-                shutil.rmtree(leftover, ignore_errors=True)
+            for name in _OWN:  # what a killed run was writing
+                for leftover in list(folder.glob(f".*.tinymsnmt.partial/{name}")):
+                    shutil.rmtree(leftover.parent, ignore_errors=True)
             yield
         finally:
             shutil.rmtree(folder / STAGING, ignore_errors=True)
@@ -102,8 +106,7 @@ def claim(folder: Path) -> Iterator[None]:
 
 def has_run_to_resume(folder: Path, resume: bool = False, overwrite: bool = False) -> bool:
     """Raises InputError if training here would overwrite anything of value."""
-    names = [CONFIG, LOG, WEIGHTS, CHECKPOINT, "target.model", "source-*.model"]
-    found = [path for name in names for path in folder.glob(name)]
+    found = [path for name in _OWN for path in folder.glob(name)]
     if resume and folder / CHECKPOINT in found:
         return True
     if found:
@@ -133,6 +136,7 @@ def adopt_staged(folder: Path) -> None:
                 (folder / f"source-{k + 1}.model").unlink(missing_ok=True)
     for path in ready.iterdir():
         path.replace(folder / path.name)
+    (folder / STALE).unlink(missing_ok=True)
     ready.rmdir()
 
 

@@ -30,8 +30,9 @@ def try_network(settings: Settings, kind: type, xp: Any) -> None:
         parameter.grad = xp.full(parameter.value.shape, -0.0, xp.float32)
     grads = {key: parameter.grad for key, parameter in parameters.items()}
 
-    loss, backward = network(sources, targets, Dropout(), 0.0)
-    backward(1.0)
+    with np.errstate(all="ignore"):
+        loss, backward = network(sources, targets, Dropout(), 0.0)
+        backward(1.0)
     for key, parameter in parameters.items():
         grad = to_numpy(parameter.grad)  # adding anything to -0.0, even 0.0, changes it
         if parameter.grad is not grads[key] or (np.signbit(grad) & (grad == 0)).all():
@@ -39,6 +40,11 @@ def try_network(settings: Settings, kind: type, xp: Any) -> None:
                 f"the backward pass of {_owner(network, parameter)} adds no gradient to {key}. "
                 "Write `parameter.grad += ...`, or make a constant a plain array"
             )
+    if wrong := [key for key, grad in grads.items() if not np.isfinite(to_numpy(grad)).all()]:
+        raise InputError(
+            f"{kind.__name__} gives {wrong[-1]} a gradient that is not finite. Queries and values "
+            "are all zeros at the padding: look for a division by their length, or a log of 0"
+        )
     alone = [force(network, [[side[i]] for side in sources], [y])[0] for i, y in enumerate(targets)]
     for walks in (force(network, sources, targets), alone):
         stepwise = sum(walk.log_probability for walk in walks)

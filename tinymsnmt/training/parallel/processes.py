@@ -51,6 +51,7 @@ class Child:
     def close(self) -> None:
         self.process.kill()
         self.process.join()
+        self.process.close()
         self.connection.close()
 
 
