@@ -106,7 +106,9 @@ class Stack(Layer):
         backward_blocks = []
         for block, own in zip_longest(self.blocks, caches):
             x, backward_block = block(x, packing, mask, encoded, drop, own)
-            backward_blocks.append(backward_block)
+            if not caches:  # in decoding, it would only keep the block's arrays alive
+                backward_blocks.append(backward_block)
+            del backward_block
         x, backward_norm = self.norm(x)
 
         def backward(dx: Array) -> list[Array]:
@@ -189,7 +191,7 @@ class Transformer(Layer):
     def step(self, state: State, previous: Array) -> tuple[Array, State]:
         caches = [[Cache(cache.pairs) for cache in layer] for layer in state.caches]
         grid = Grid(state.sentence, self.xp, position=caches[0][0].pairs.shape[1])
-        x, _ = self.decoder(self.xp.asarray(previous), grid, state.encoded, Dropout(), caches)
+        x = self.decoder(self.xp.asarray(previous), grid, state.encoded, Dropout(), caches)[0]
         return log_softmax(self.output(x)[0]), state._replace(caches=caches)
 
     def reorder(self, state: State, rows: Array) -> State:

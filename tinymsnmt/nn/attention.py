@@ -27,8 +27,8 @@ def additive_weights(queries: Array, keys: Array, v: Array, mask: Array) -> tupl
             dv += de[part].reshape(-1) @ hidden.reshape(-1, A)
             # d(query_t + key_j) = de_tj (1 - hidden_tj^2) v. The factor v waits for the sums.
             slope = xp.subtract(1, xp.square(hidden, out=hidden), out=hidden)
-            dqueries[part] = xp.einsum("bts,btsa->bta", de[part], slope) * v
-            dkeys[part] = xp.einsum("bts,btsa->bsa", de[part], slope) * v
+            dqueries[part] = (de[part, :, None] @ slope)[:, :, 0] * v  # the sum over j
+            dkeys[part] = xp.einsum("bts,btsa->bsa", de[part], slope) * v  # over t
         return dqueries, dkeys, dv
 
     return a, backward

@@ -60,9 +60,8 @@ class Decoder(Layer):
         queries, sources = layout.pad(s), zip(self.attentions, state.memories, strict=True)
         reads = [memory.read(attention, queries) for attention, memory in sources]
         contexts = namespace(s).stack([layout.unpad(own) for (own, _), _ in reads], axis=1)
-        context, backward_combiner = checked(self.combiner, (len(s), self.combiner.size))(
-            contexts, s
-        )
+        combine = checked(self.combiner, (len(s), self.combiner.size))
+        context, backward_combiner = combine(contexts, s)
         if state.attention is not None:
             state.attention = [layout.unpad(weights) for (_, weights), _ in reads]
             if hasattr(self.combiner, "shares"):  # the sources compete

@@ -82,7 +82,7 @@ class Grid:
 
     def __init__(self, sentence: Array, xp: Any, position: int = 0) -> None:
         """`sentence` (N,) is on the host, and in order."""
-        slot = np.arange(len(sentence)) - np.searchsorted(sentence, sentence)
+        slot = np.arange(len(sentence)) - sentence.searchsorted(sentence)
         self.steps, self._xp, self._position = [slice(0, len(sentence))], xp, position
         self._shape = B, K = int(sentence[-1]) + 1, int(slot.max()) + 1
         self._cells = None if len(sentence) == B * K else xp.asarray(sentence * K + slot)

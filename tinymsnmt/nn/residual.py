@@ -36,8 +36,9 @@ class LayerNorm(Layer):
         self.gain.value += 1
 
     def __call__(self, x: Array) -> tuple[Array, Backward]:
-        y, backward = layer_norm(x.reshape(-1, x.shape[-1]), self.gain, self.b)
-        return y.reshape(x.shape), lambda dy: backward(dy.reshape(y.shape)).reshape(x.shape)
+        rows = -1, x.shape[-1]  # also of (B, T, E)
+        y, backward = layer_norm(x.reshape(rows), self.gain, self.b)
+        return y.reshape(x.shape), lambda dy: backward(dy.reshape(rows)).reshape(dy.shape)
 
 
 class FeedForward(Layer):

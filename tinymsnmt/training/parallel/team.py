@@ -21,7 +21,7 @@ from tinymsnmt.models.decodable import Sources, Targets
 from tinymsnmt.networks import build_network
 from tinymsnmt.nn import Dropout
 from tinymsnmt.nn.adam import clipping
-from tinymsnmt.nn.parameters import flatten
+from tinymsnmt.nn.parameters import find_parameters, flatten
 from tinymsnmt.settings import Settings
 from tinymsnmt.training.parallel.mpi import World
 from tinymsnmt.training.parallel.processes import Child, start_method
@@ -68,11 +68,11 @@ class Team(ExitStack):
         self.size, blas_threads = workers * self._ranks, min(threads // workers, MAX_BLAS_THREADS)
 
         build = partial(build_network, settings, vocab_sizes, kind)
-        self.network = build(np.random.default_rng(settings.seed))
-        initial = flatten(self.network)
+        # The weights are drawn after the fork, or each child would keep a copy of them.
+        size = sum(parameter.value.size for parameter in find_parameters(build()).values())
         with ExitStack() as stack:
             if method and workers > 1:
-                shared = multiprocessing.sharedctypes.RawArray("f", (3 + workers) * len(initial))
+                shared = multiprocessing.sharedctypes.RawArray("f", (3 + workers) * size)
                 memory = np.frombuffer(memoryview(shared), np.float32).reshape(3 + workers, -1)
                 for k in range(1, workers):
                     self._others.append(
@@ -80,11 +80,12 @@ class Team(ExitStack):
                     )
                     stack.callback(self._others[-1].close)
             else:
-                memory = xp.zeros((4, len(initial)), xp.float32)
-            self._receive()
+                memory = xp.zeros((4, size), xp.float32)
+            self.network = build(np.random.default_rng(settings.seed))
             self.values, self.moments, self.gradient = memory[0], memory[1:3], memory[3]
-            self.values[:] = xp.asarray(initial)
+            self.values[:] = xp.asarray(flatten(self.network))
             self._first = Worker(self.network, memory, 0)
+            self._receive()
             stack.enter_context(threadpool_limits(blas_threads, "blas"))
             self.push(stack.pop_all())
         keep_freed_memory()
