@@ -197,9 +197,8 @@ def checked_values(options: Mapping[str, Any], saved: Mapping[str, Any] = {}) ->
         if "range" in rule:
             # A saved folder must open even if it is older than a limit, unless that is on its size.
             is_exempt = saved.get(name) == value and name not in SHAPE
-            check_number(
-                label(name), value, **rule["range"] | ({"most": math.inf} if is_exempt else {})
-            )
+            limits = rule["range"] | ({"most": math.inf} if is_exempt else {})
+            check_number(label(name), value, **limits)
             given[name] = rule["type"](value)
     return given
 
@@ -236,8 +235,6 @@ def _check_together(settings: Settings) -> None:
         raise InputError(f"embedding_size must be even, and a multiple of heads ({settings.heads})")
     if settings.source_dropout and settings.method == "pooled":
         raise InputError("--method pooled reads one source at a time: leave out --source-dropout")
-    if settings.combiner != "concat" and (settings.arch, settings.method) != (
-        "lstm",
-        "multi-encoder",
-    ):
+    has_contexts = (settings.arch, settings.method) == ("lstm", "multi-encoder")
+    if settings.combiner != "concat" and not has_contexts:
         raise InputError(f"--combiner {settings.combiner} needs --arch lstm --method multi-encoder")

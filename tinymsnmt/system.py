@@ -47,9 +47,7 @@ class System:
 
     def subwords_of(self, language: str) -> Subwords:
         groups = self.settings.encoder_languages
-        return next(
-            own for own, group in zip(self.sources, groups, strict=True) if language in group
-        )
+        return self.sources[[language in group for group in groups].index(True)]
 
     def encoder_inputs(self, rows: Sequence[Sequence[list[int]]]) -> list[list[list[int]]]:
         """[row][language] pieces -> [encoder][row] pieces."""
@@ -72,9 +70,8 @@ class System:
         """Reads all but the weights."""
         (settings, record), models = read_config(folder), []
         for name in _subword_files(settings):
-            if hashlib.sha256(proto := _read(folder / name)).hexdigest() != record["sha256"].get(
-                name
-            ):
+            proto = _read(folder / name)
+            if hashlib.sha256(proto).hexdigest() != record["sha256"].get(name):
                 raise damaged(folder / name, f"its checksum is not the one in {CONFIG}")
             models.append(Subwords(proto))
         return cls(settings, models[:-1], models[-1], record)
@@ -90,10 +87,8 @@ class System:
         system.network = build_network(system.settings, system.vocab_sizes, kind)
         parameters = find_parameters(system.network)
         for name in sorted(arrays.keys() | parameters.keys()):
-            if (
-                name not in parameters
-                or np.shape(arrays.get(name, [])) != parameters[name].value.shape
-            ):
+            fits = name in arrays and name in parameters
+            if not (fits and arrays[name].shape == parameters[name].value.shape):
                 if kind:
                     raise InputError(
                         f"{kind.__name__} is not as it was when {folder} was trained: {name} is "

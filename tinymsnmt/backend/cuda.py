@@ -142,10 +142,8 @@ def layer_norm(x: Array, gain: Any, b: Any) -> Any:
 
 
 def hashed_mask(x: Array, rate: float, key: int) -> Array:
-    mask, integers = (
-        namespace(x).empty(x.shape, x.dtype),
-        np.array([key, rate * 2**32, x.size], np.int64),
-    )
+    mask = namespace(x).empty(x.shape, x.dtype)
+    integers = np.array([key, rate * 2**32, x.size], np.int64)
     _launch("hashed_mask", _blocks_for(x.size), mask, 1 / (1 - rate), *integers)
     return mask
 

@@ -44,10 +44,8 @@ def attention(
         alignments, next_number = {}, iter(numbers)
         for chunk in _with_progress(reading.chunks(corpus)):
             for found in reading.translator.attention(chunk, **flags):
-                alignments[next(next_number)], shares_compete = (
-                    align_words(found),
-                    found.sources_compete,
-                )
+                alignments[next(next_number)] = align_words(found)
+                shares_compete = found.sources_compete
         if is_picture:
             save_attention(list(alignments.values()), shares_compete, partial)
         else:

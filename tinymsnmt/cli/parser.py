@@ -47,9 +47,7 @@ def _build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     demo = _command(commands, "demo", "show the idea on a generated corpus, in about a minute")
-    demo.add_argument(
-        "--out", metavar="DIR", help="for the corpus and the models (default: a new one)"
-    )
+    demo.add_argument("--out", metavar="DIR", help="for the corpus and models (default: a new one)")
     _add_hardware(demo)
     _add_train(_command(commands, "train", "train a model", reads=True))
     _add_translate(_command(commands, "translate", "translate, a line for each row", reads=True))
@@ -121,20 +119,11 @@ def _add_run(parser: Any, out: str) -> None:
         if rule.get("help") and "choices" in rule:
             add(flag(name), choices=rule["choices"], help=rule["help"])
         elif rule.get("help"):
-            add(
-                flag(name),
-                type=rule["type"],
-                metavar="NX"[rule["type"] is float],
-                help=rule["help"],
-            )
+            metavar = "N" if rule["type"] is int else "X"
+            add(flag(name), type=rule["type"], metavar=metavar, help=rule["help"])
 
     add = parser.add_argument
-    add(
-        "--dev",
-        nargs="+",
-        metavar="CORPUS",
-        help="to choose the best model (default: from --train)",
-    )
+    add("--dev", nargs="+", metavar="CORPUS", help="picks the best model (default: from --train)")
     add("--target-subwords", metavar="MODEL", help="reuse its target pieces, to ensemble with it")
     add("--config", metavar="FILE.toml", help="settings, also those with no flag; flags win")
     add("--resume", action="store_true", help="go on with the run in --out")
@@ -219,9 +208,7 @@ def _add_corpus(actions: Any) -> None:
     add("corpus", nargs="+", metavar="CORPUS")
     add("--source", nargs="+", metavar="LANG", help="default: every language")
 
-    add = _command(
-        actions, "similarity", "compare the languages' spelling", reads=True
-    ).add_argument
+    add = _command(actions, "similarity", "compare languages' spelling", reads=True).add_argument
     add("corpus", nargs="+", metavar="CORPUS")
     add("--source", nargs="+", metavar="LANG", help="default: every language")
     add("--json", action="store_true")

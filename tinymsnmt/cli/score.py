@@ -28,9 +28,8 @@ def score(
     for name in ref:
         if not any(lines.get(name, [])):
             raise InputError(f"--ref {name} has no text. Check the file")
-    scores = tinymsnmt.score(
-        [lines[x] for x in ref], *map(lines.__getitem__, systems), tokenize=tokenize
-    )
+    references, outputs = [lines[name] for name in ref], [lines[name] for name in systems]
+    scores = tinymsnmt.score(references, *outputs, tokenize=tokenize)
     # A file's name may be any bytes, but the output is UTF-8.
     labels = [os.fsencode(name).decode(errors="backslashreplace") for name in systems]
     if json:

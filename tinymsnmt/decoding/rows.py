@@ -90,9 +90,8 @@ def _is_foreign(text: str, subwords: Subwords) -> bool:
     unknown = [letter for letter in letters if UNK in subwords.encode(letter)]
     if 2 * len(unknown) <= len(letters):
         return False
-    return unknown == letters or main_script(unknown) != main_script(
-        "".join(subwords.pieces()[EOS + 1 :])
-    )
+    known = "".join(subwords.pieces()[EOS + 1 :])
+    return unknown == letters or main_script(unknown) != main_script(known)
 
 
 def _sentences_of(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -59,10 +60,8 @@ class Translator:
         networks = [member.network for member in self._members]
         self._ensemble = Ensemble(networks, list(weights @ self._spread), _average)
         self._model: Decodable = self._ensemble if len(networks) > 1 else networks[0]
-        self._first, self._reader = (
-            _systems[0],
-            RowReader(self._members, self.source, self.optional),
-        )
+        self._first = _systems[0]
+        self._reader = RowReader(self._members, self.source, self.optional)
         self._threads = int(_threads)
         self._most_at_once = 1 if _one_batch_at_a_time else self._threads
 
@@ -107,9 +106,8 @@ class Translator:
         max_output: int | None = None,
     ) -> list[str]:
         """The best translation of each row. With one source, a row may be just the sentence."""
-        found = self._search(
-            self._reader.sources(rows), beam, batch_size, max_output, length_penalty
-        )
+        encoded = self._reader.sources(rows)
+        found = self._search(encoded, beam, batch_size, max_output, length_penalty)
         return [self._first.target.decode(hypotheses[0][1]) for hypotheses in found]
 
     def search(
@@ -170,9 +168,8 @@ class Translator:
             return [found] + [[]] * (len(batch) - 1)
 
         found = self._in_batches(vote, [row for row, _ in whole], BATCH_SIZE)
-        weights = best_weights(
-            [x for own in found for x in own], self._spread, self._ensemble.average
-        )
+        every = [ballot for own in found for ballot in own]
+        weights = best_weights(every, self._spread, self._ensemble.average)
         self._ensemble.weights = weights @ self._spread
         return weights.tolist()
 
@@ -262,9 +259,7 @@ class Translator:
             pool = ThreadPoolExecutor(workers)
             try:
                 done = (pool.map if workers > 1 else map)(run, batches)
-                results = dict(
-                    zip(order, (result for part in done for result in part), strict=True)
-                )
+                results = dict(zip(order, chain.from_iterable(done), strict=True))
             finally:
                 pool.shutdown(cancel_futures=True)
         return [results[i] for i in range(len(rows))]

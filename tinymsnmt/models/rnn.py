@@ -216,9 +216,8 @@ class RNN(Layer):
 
     def step(self, state: State, previous: Array) -> tuple[Array, State]:
         after, sentence = replace(state, attention=[]), state.sentence[state.parent]
-        logits, _ = self._decode(
-            self.xp.asarray(previous), after, Grid(sentence, self.xp), Dropout()
-        )
+        grid = Grid(sentence, self.xp)
+        logits = self._decode(self.xp.asarray(previous), after, grid, Dropout())[0]
         return log_softmax(logits), replace(after, sentence=sentence, parent=...)
 
     def reorder(self, state: State, rows: Array) -> State:

@@ -184,9 +184,8 @@ class Transformer(Layer):
                 if not self._knows_empty:
                     silence_empty(pairs[-1], side)
             caches.append([Cache(pairs[0][:, :0]), *map(Cache, pairs)])  # its own is still empty
-        return State(
-            [(None, p, mask) for _, p, mask in encoded], caches, np.arange(len(sources[0]))
-        )
+        sentence = np.arange(len(sources[0]))
+        return State([(None, packing, mask) for _, packing, mask in encoded], caches, sentence)
 
     def step(self, state: State, previous: Array) -> tuple[Array, State]:
         caches = [[Cache(cache.pairs) for cache in layer] for layer in state.caches]

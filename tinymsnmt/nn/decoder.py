@@ -31,7 +31,7 @@ class State:
     sentence: Array  # (parents,) on the host: whose memory each s reads
     s: Array  # (parents, H)
     c: Array  # (rows, H)
-    parent: Any = ...  # (rows,) on the host: each row's s; `...` if each has its own
+    parent: Any = ...  # (rows,) on the host: each row's s. If each has its own, s[...] is all of s
     attention: list[Array] | None = None  # for each encoder, (rows, S); None in training
 
     @classmethod

@@ -96,9 +96,7 @@ def check_gradients(
     floor = 1e-3 * float(np.abs(terms(output)).sum())
     inputs = _pair_up(arguments, _call(backward, doutput))
     checks = {name: (x, dx) for name, (x, dx) in inputs.items() if dx is not None}
-    unchecked = dict.fromkeys(
-        [name for name in inputs if name not in checks], "its gradient is None"
-    )
+    unchecked = {name: "its gradient is None" for name in inputs if name not in checks}
     given = [id(x) for x, _ in inputs.values()]
     for owner in owners:
         for name, x in find_all(owner, lambda x: isinstance(x, Parameter) or _is_array(x)).items():

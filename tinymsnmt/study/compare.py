@@ -90,9 +90,8 @@ def _check_nothing_is_lost(out: Path) -> None:
 def _read_test(options: Mapping[str, Any], plan: Plan) -> list[dict[str, str]]:
     """Only complete rows, so that every system has the same task."""
     languages = [*plan.settings.source, plan.settings.target]
-    corpus = open_corpus(
-        options["test"], languages, options.get("encoding"), options.get("columns")
-    )
+    reading = options.get("encoding"), options.get("columns")
+    corpus = open_corpus(options["test"], languages, *reading)
     text = Text("--test", corpus.rows, languages)
     text.warn_of_shifts()
     rows = [dict(zip(languages, row, strict=True)) for row in text if all(row)]

@@ -48,9 +48,8 @@ def demo(out: str | None = None, **hardware: Any) -> str:
         for language in ("de", "fr", "en"):
             text = "".join(row[language] + "\n" for row in part)
             (folder / f"{split}.{language}").write_text(text, encoding="utf-8")
-    program = (
-        "tinymsnmt" if shutil.which("tinymsnmt") else f"{shlex.quote(sys.executable)} -m tinymsnmt"
-    )
+    python = f"{shlex.quote(sys.executable)} -m "
+    program = "tinymsnmt" if shutil.which("tinymsnmt") else python + "tinymsnmt"
     model, test = (shlex.quote(str(folder / name)) for name in ("concat", "test"))
     next_steps = _NEXT.format(program=program, folder=folder, model=model, test=test)
     return f"{_report(folder, splits['test'], study)}\n{next_steps}"

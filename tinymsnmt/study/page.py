@@ -65,9 +65,8 @@ def page(alignments: Mapping[int, Alignment], shares_compete: bool) -> Iterator[
 def picture(attention: Attention) -> str:
     """One row's heat map, for a notebook."""
     alignment = align_words(attention)
-    heat_map = _heat_map(
-        alignment, colours_of(list(shares([alignment]))), attention.sources_compete
-    )
+    colours = colours_of(list(shares([alignment])))
+    heat_map = _heat_map(alignment, colours, attention.sources_compete)
     return f'{_STYLE}<div class="attention tex2jax_ignore mathjax_ignore">{heat_map}</div>'
 
 

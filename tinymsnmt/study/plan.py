@@ -29,9 +29,8 @@ class Variant(NamedTuple):
     @property
     def name(self) -> str:
         method = f".{self.method}" * (self.method != SINGLE)
-        return (
-            "+".join(self.sources) + method + (f".{self.network.__name__}" if self.network else "")
-        )
+        network = f".{self.network.__name__}" if self.network else ""
+        return "+".join(self.sources) + method + network
 
     def members(self) -> "list[Variant]":
         """The trained models that it translates with."""
@@ -66,9 +65,8 @@ def study_options(given: Mapping[str, Any], config: PathLike | None) -> dict[str
             raise InputError(f"give either --{one} or --{several}, not both")
         if one in given:
             given[several] = [given.pop(one)]
-    options = gather_options(
-        given, config, ["test", "combinations", "methods", "seeds", "baseline"]
-    )
+    more = ["test", "combinations", "methods", "seeds", "baseline"]
+    options = gather_options(given, config, more)
     if "test" not in options:
         raise InputError("--test is missing. Give it, or put test in the --config file")
     if "init" in options:
@@ -133,9 +131,8 @@ def _sources(combination: object, known: list[str]) -> tuple[str, ...]:
 def _settings(variant: Variant, seed: int, options: Mapping[str, Any]) -> Settings:
     """The baselines do not depend on the methods, nor on source dropout."""
     own: dict[str, Any] = {"source": list(variant.sources), "seed": seed}
-    own["method"] = {SINGLE: "concat", HIERARCHICAL: "multi-encoder"}.get(
-        variant.method, variant.method
-    )
+    methods = {SINGLE: "concat", HIERARCHICAL: "multi-encoder"}
+    own["method"] = methods.get(variant.method, variant.method)
     own["combiner"] = HIERARCHICAL if variant.method == HIERARCHICAL else "concat"
     if variant.method in (SINGLE, "pooled"):
         own["source_dropout"] = None

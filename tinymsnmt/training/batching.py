@@ -15,9 +15,8 @@ class Batches:
     """
 
     def __init__(self, lengths: Array, settings: Settings) -> None:
-        size, tokens = (
-            (n or 0) * settings.accumulate for n in (settings.batch_size, settings.batch_tokens)
-        )
+        size = (settings.batch_size or 0) * settings.accumulate
+        tokens = (settings.batch_tokens or 0) * settings.accumulate
         self._source = lengths[:, :-1].sum(axis=1)
         self._target = lengths[:, -1] + 1  # with EOS
         self._seed = settings.seed

@@ -130,9 +130,8 @@ class World:
             nccl = None if xp is np else import_module("cupy.cuda.nccl")
         # NCCL is installed separately, and refuses two ranks on one GPU. Slurm may show each rank
         # its own GPU as device 0, so they are told apart by their address.
-        gpu = (
-            (socket.gethostname(), xp.cuda.Device().pci_bus_id) if nccl and nccl.available else None
-        )
+        has_nccl = nccl and nccl.available
+        gpu = (socket.gethostname(), xp.cuda.Device().pci_bus_id) if has_nccl else None
         places = self._comm.allgather(gpu)
         if not (nccl and all(places) and len(set(places)) == self.size):
             if nccl and self.rank == 0:

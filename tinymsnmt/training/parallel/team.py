@@ -75,10 +75,9 @@ class Team(ExitStack):
                 shared = multiprocessing.sharedctypes.RawArray("f", (3 + workers) * size)
                 memory = np.frombuffer(memoryview(shared), np.float32).reshape(3 + workers, -1)
                 for k in range(1, workers):
-                    self._others.append(
-                        Child(method, serve, build, shared, workers, k, blas_threads)
-                    )
-                    stack.callback(self._others[-1].close)
+                    child = Child(method, serve, build, shared, workers, k, blas_threads)
+                    self._others.append(child)
+                    stack.callback(child.close)
             else:
                 memory = xp.zeros((4, size), xp.float32)
             self.network = build(np.random.default_rng(settings.seed))

@@ -66,9 +66,8 @@ class Worker:
         if decay:  # apart from the gradient, as in AdamW (Loshchilov and Hutter 2019)
             self._columns[0] *= max(0.0, 1 - rate * decay)
         with np.errstate(all="ignore"):
-            adam_step(
-                self._columns[0], self._columns[3], self._columns[1:3], step, rate, betas, clip
-            )
+            values, moments, grads = self._columns[0], self._columns[1:3], self._columns[3]
+            adam_step(values, grads, moments, step, rate, betas, clip)
 
 
 def serve(
