@@ -156,7 +156,7 @@ def test_named_files_and_what_can_go_wrong(tmp_path):
         ([f"de={de}", f"de={en}"], "twice"),
         ([f"de={de}", f"en={tmp_path}"], "cannot read"),
         ([de, en], "de=a.txt"),
-        (en, "not a prefix"),
+        (en, "has only en. Give the prefix"),
         (tmp_path / "c", r"c\.de"),
         ([], "empty"),
         (3, "a corpus is"),
