@@ -1,13 +1,14 @@
 """How many cores there are, and how to get steady speed out of them."""
 
+import ctypes
 import math
 import os
+import platform
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
 MAX_BLAS_THREADS = 4  # for one worker: its products are too small to keep more busy
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # as in <malloc.h>
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
@@ -23,9 +24,11 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 
 def keep_freed_memory() -> None:
-    """Stops glibc from handing every large temporary array back to the system.
+    """Stops glibc from handing a step's arrays back to the system, only to ask for them again.
 
-    Fresh memory costs a page fault for each 4 KiB. Once glibc has seen a block of nearly 32 MiB
-    freed, it keeps smaller ones for reuse (mallopt(3), "dynamic mmap threshold").
+    Fresh memory costs a page fault for each 4 KiB: a sixth of the time, with long sentences.
     """
-    np.empty(31 << 20, np.uint8)
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # blocks up to this size come from the heap,
+        mallopt(_M_TRIM_THRESHOLD, 512 << 20)  # which shrinks only when this much is free
