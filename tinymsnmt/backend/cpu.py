@@ -23,12 +23,14 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     return cores
 
 
-def keep_freed_memory() -> None:
+def keep_freed_memory(weights: int = 0) -> None:
     """Stops glibc from handing a step's arrays back to the system, only to ask for them again.
 
-    Fresh memory costs a page fault for each 4 KiB: a sixth of the time, with long sentences.
+    Fresh memory costs a page fault for each 4 KiB: a sixth of the time, with long sentences. A
+    model with many `weights` hardly notices the faults, and needs the room when it is saved.
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # blocks up to this size come from the heap,
-        mallopt(_M_TRIM_THRESHOLD, 512 << 20)  # which shrinks only when this much is free
+        spare = 512 << 20 if weights < 10_000_000 else 64 << 20
+        mallopt(_M_TRIM_THRESHOLD, spare)  # which shrinks only when this much is free

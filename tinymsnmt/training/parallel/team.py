@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tinymsnmt.backend.arrays import Scalar, namespace, scalar
-from tinymsnmt.backend.cpu import MAX_BLAS_THREADS, keep_freed_memory
+from tinymsnmt.backend.cpu import MAX_BLAS_THREADS
 from tinymsnmt.backend.device import array_library
 from tinymsnmt.messages import note
 from tinymsnmt.models.decodable import Sources, Targets
@@ -87,7 +87,6 @@ class Team(ExitStack):
             self._receive()
             stack.enter_context(threadpool_limits(blas_threads, "blas"))
             self.push(stack.pop_all())
-        keep_freed_memory()
         self._sum = world.summer(xp) if world else None  # over the ranks
         self._are_in_step = False
 

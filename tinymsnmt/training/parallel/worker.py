@@ -37,6 +37,7 @@ class Worker:
         bind(network, memory[0], self._grads)
         start, stop = (memory.shape[1] * k // (len(memory) - 3) for k in (index, index + 1))
         self._columns = memory[:, start:stop]
+        keep_freed_memory(memory.shape[1])
 
     def backpropagate(self, *shares: Share) -> Scalar:
         """Takes the shares one after another. Returns their part of the batch's mean loss."""
@@ -75,7 +76,6 @@ def serve(
 ) -> None:
     """A worker's life in a child process: it runs the methods that it is sent."""
     threadpool_limits(threads, "blas")
-    keep_freed_memory()
     worker = Worker(build(), np.frombuffer(shared, np.float32).reshape(3 + workers, -1), index)
     result: Any = None  # the first answer says that it is ready
     while True:
