@@ -28,7 +28,7 @@ def test_the_same_languages_on_new_data_keep_all(models, tmp_path, name, source,
 
 def test_a_new_source_keeps_the_decoder_and_learns_sooner(models, tmp_path, capsys):
     child = quick_train(tmp_path / "a", source="fr", init=models.de, **STILL)
-    assert "for fr. Its pieces and their embeddings start fresh" in capsys.readouterr().err
+    assert "for fr. Its pieces are new" in capsys.readouterr().err
     table, ours, theirs = "encoders.0.embedding.table", weights(child), weights(models.de)
     for name in theirs.keys() - {table}:
         np.testing.assert_allclose(ours[name], theirs[name], atol=1e-9)

@@ -2,7 +2,7 @@
 
 The decoder and the target's pieces are the first parent's. Each encoder, with its subwords and its
 attention, comes from the first parent that reads its languages. If none does, it is the first
-parent's all the same, but with new subwords.
+parent's all the same, but with new subwords, whose embeddings new_pieces.py guesses.
 """
 
 import re
@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from tinymsnmt.backend.arrays import Array, namespace, to_numpy
+from tinymsnmt.backend.arrays import Array, namespace
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.networks import find_class
+from tinymsnmt.networks import build_network, find_class
 from tinymsnmt.nn.parameters import find_parameters
 from tinymsnmt.nn.slots import SideBySide
 from tinymsnmt.settings import SHAPE, Settings, label, make_settings
@@ -22,9 +22,12 @@ from tinymsnmt.system import WEIGHTS, System, load_arrays
 from tinymsnmt.text.languages import canonical
 from tinymsnmt.text.subwords import Subwords
 from tinymsnmt.training.data import is_same_language
+from tinymsnmt.training.examples import Examples
+from tinymsnmt.training.new_pieces import guess_embeddings, target_embeddings
 
 _ENCODER_NUMBER = re.compile(r"(?:^encoders|^decoder\.attentions|\.crosses)\.(\d+)\.")
 _SOURCE_TABLE = re.compile(r"encoders\.\d+\.embedding\.table")
+_MOST_LINKS = 2_000_000  # pairs of a source and a target token, to guess embeddings from
 
 
 class Parents:
@@ -34,7 +37,7 @@ class Parents:
         self._systems = [System.open(folder) for folder in self.folders]
         if not given or options["out"].resolve() in map(Path.resolve, self.folders):
             raise InputError("--init needs a model other than --out: a parent is never changed")
-        self.settings = self._inherit(options)
+        self.settings, self._kind = self._inherit(options), kind
         # For each encoder: its parent, which encoder that is there, and if it read these languages.
         self._origins = [self._origin(group) for group in self.settings.encoder_languages]
         for p, (folder, parent) in enumerate(zip(self.folders, self._systems, strict=True)):
@@ -89,23 +92,23 @@ class Parents:
         sources = [self._systems[p].sources[k] if same else None for p, k, same in self._origins]
         return [*sources, target]
 
-    def hand_down(self, child: System) -> None:
+    def hand_down(self, child: System, examples: Examples) -> None:
         """Copies the weights into the child's network, and says which."""
         fresh = []
         for name, parameter in find_parameters(child.network).items():
-            value = self._weight(name, to_numpy(parameter.value).copy(), child)
+            value = self._weight(name, child, examples)
             if value is None or value.shape != parameter.value.shape:
                 fresh.append(name)
             else:
                 parameter.value[...] = namespace(parameter.value).asarray(value)
         note(f"from {self.folders[0]}: the decoder, and the {self.settings.target} pieces")
         for group, (p, _, same) in zip(self.settings.encoder_languages, self._origins, strict=True):
-            rest = ", and its pieces" if same else ". Its pieces and their embeddings start fresh"
+            rest = ", and its pieces" if same else ". Its pieces are new, with guessed embeddings"
             note(f"from {self.folders[p]}: the encoder and attention for {'+'.join(group)}{rest}")
         if fresh:
             note(f"these start fresh: {', '.join(fresh)}")
 
-    def _weight(self, name: str, fresh: Array, child: System) -> Array | None:
+    def _weight(self, name: str, child: System, examples: Examples) -> Array | None:
         if not (number := _ENCODER_NUMBER.search(name)):
             value = self._weights[0].get(name)
             return value if value is None else self._widen(name, value, child)
@@ -113,11 +116,26 @@ class Parents:
         value = self._weights[p].get(f"{name[: number.start(1)]}{k}{name[number.end(1) :]}")
         if value is None or same or not _SOURCE_TABLE.fullmatch(name):
             return value
-        rows = {piece: row for row, piece in enumerate(self._systems[p].sources[k].pieces())}
-        for row, piece in enumerate(child.sources[own].pieces()):
+        return self._new_table(value, child.sources[own], own, examples)
+
+    def _new_table(self, old: Array, subwords: Subwords, encoder: int, examples: Examples) -> Array:
+        """The embeddings of new subwords, from those of the first parent's first encoder."""
+        parent = self._systems[0]
+        kind = self._kind if parent.record.get("network") else None
+        network = build_network(parent.settings, parent.vocab_sizes, kind)
+        for name, parameter in find_parameters(network).items():  # a user's class may have grown
+            value = self._weights[0].get(name)
+            if value is not None and value.shape == parameter.value.shape:
+                parameter.value[...] = value
+        links = int(examples.lengths[:, :-1].sum(axis=1, dtype=np.int64) @ examples.lengths[:, -1])
+        sources, targets = examples.batch(range(0, len(examples), -(-links // _MOST_LINKS)))
+        pivot = target_embeddings(network, old)
+        table = guess_embeddings(sources[encoder], targets, pivot, len(subwords))
+        rows = {piece: row for row, piece in enumerate(parent.sources[0].pieces())}
+        for row, piece in enumerate(subwords.pieces()):
             if piece in rows:  # such as punctuation, numbers and names
-                fresh[row] = value[rows[piece]]
-        return fresh
+                table[row] = old[rows[piece]]
+        return table
 
     def _widen(self, name: str, value: Array, child: System) -> Array:
         """Some matrices have a block of inputs for each source. A new source's starts at zero."""

@@ -110,7 +110,7 @@ def run_training(
             dev_set = DevSet(data.dev, system, options["threads"])
             trainer = Trainer(folder, settings, examples, batches, dev_set, team)
             if parents:
-                parents.hand_down(system)
+                parents.hand_down(system, examples)
             if saved:
                 trainer.restore()
                 if trainer.progress.is_finished(settings):
