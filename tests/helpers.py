@@ -17,6 +17,7 @@ ROWS = generate(440)
 TRAIN, DEV, TEST = ROWS[:400], ROWS[400:420], ROWS[420:]
 ARCHS = ["luong", "bahdanau", "transformer"]
 COMMAND = [sys.executable, "-m", "tinymsnmt"]
+STILL = {"steps": 1, "learning_rate": 1e-12}  # a child stays as it was handed down
 
 
 def quick_train(out, train=TRAIN[:100], dev=DEV[:4], **options):

@@ -3,11 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.helpers import DEV, TEST, TRAIN, contents, quick_train, read_log
+from tests.helpers import DEV, STILL, TEST, TRAIN, contents, quick_train, read_log
 from tinymsnmt import InputError, Translator
 from tinymsnmt.system import System, load_arrays
-
-STILL = {"steps": 1, "learning_rate": 1e-12}  # the child stays as it was handed down
 
 
 def weights(folder):

@@ -3,13 +3,11 @@
 import numpy as np
 import pytest
 
-from tests.helpers import ARCHS, DEV, TRAIN, quick_train, read_log
+from tests.helpers import ARCHS, DEV, STILL, TRAIN, quick_train, read_log
 from tinymsnmt.models import EOS, RNN
 from tinymsnmt.multisource.hierarchical import Hierarchical
 from tinymsnmt.training import parents
 from tinymsnmt.training.new_pieces import count_links, guess_embeddings, target_embeddings
-
-STILL = {"steps": 1, "learning_rate": 1e-12}  # the child stays as it was handed down
 
 
 def ciphered(rows=300):
