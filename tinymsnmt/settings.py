@@ -120,7 +120,7 @@ _PAPER = {
 }
 _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "luong": {
-        "tiny": _TINY | {"hidden_size": 64, "attention_size": 32},
+        "tiny": _TINY | {"hidden_size": 64, "attention_size": 32, "weight_decay": 0.2},
         "small": {"embedding_size": 128, "hidden_size": 128, "attention_size": 64}
         | {"weight_decay": 0.2},
         "paper": _PAPER,

@@ -267,6 +267,23 @@ def test_a_study_goes_on_with_the_decoder_that_it_began_with(tmp_path):
     assert {(x["settings"]["decoder"], *x["training_rows"]) for x in study} == {("bahdanau", 50)}
 
 
+def test_a_study_goes_on_with_the_weight_decay_that_it_began_with(tmp_path):
+    options = {"source": "de", "target": "en", "preset": "tiny", "steps": 1, "out": tmp_path}
+    options["network"] = tinymsnmt.models.Transformer
+
+    def decays(**more):
+        study = tinymsnmt.compare(TRAIN[:50], DEV[:2], TEST[:2], **options, **more)
+        return {line["settings"]["arch"]: line["settings"]["weight_decay"] for line in study}
+
+    decays(weight_decay=0)  # as the preset once had it
+    before = weights(tmp_path)
+    assert decays(seeds=[2, 1]) == {"lstm": 0, "transformer": 0}
+    assert before.items() < weights(tmp_path).items()
+    with pytest.raises(InputError, match=r"weight_decay was 0\.0 and is now 0\.2"):
+        decays(weight_decay=0.2)
+    assert decays(overwrite=True, seeds=[2, 1]) == decays() == {"lstm": 0.2, "transformer": 0}
+
+
 def test_long_jobs_are_dealt_first_and_evenly():
     hands = deal([Job("", seconds, {}) for seconds in (1, 5, 2, 3, 1)], 2)
     assert [[job.seconds for job in hand] for hand in hands] == [[5, 1], [3, 2, 1]]

@@ -12,7 +12,7 @@ from tinymsnmt.decoding.translator import Translator
 from tinymsnmt.files import replacing, write_atomically
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.networks import user_classes
-from tinymsnmt.study.plan import FITTED, Plan, Run, Variant, make_plan, study_options
+from tinymsnmt.study.plan import FITTED, Plan, Run, Variant, kept_defaults, make_plan, study_options
 from tinymsnmt.study.report import Study, markdown
 from tinymsnmt.study.results import Outcome, summarize
 from tinymsnmt.study.schedule import train_missing
@@ -60,7 +60,7 @@ def run_study(
 
     def work(world: World | None) -> Study:
         options = settle_hardware(study_options(given, config), world)
-        plan, out = make_plan(options), options["out"]
+        plan, out = make_plan(options, kept_defaults(options)), options["out"]
         folders = {run: out / place(run) for run in plan.runs}
         with claim(out), ExitStack() as stack:
             _check_nothing_is_lost(out)

@@ -17,6 +17,7 @@ from tinymsnmt.training.run_folder import STALE
 
 SINGLE, HIERARCHICAL, ENSEMBLE, FITTED = "single", "hierarchical", "ensemble", "fitted-ensemble"
 MAX_SOURCES = 16  # which make 120 pairs
+_RETUNED = ("decoder", "weight_decay")  # earlier releases had other LSTM defaults
 
 
 class Variant(NamedTuple):
@@ -71,15 +72,20 @@ def study_options(given: Mapping[str, Any], config: PathLike | None) -> dict[str
         raise InputError("--test is missing. Give it, or put test in the --config file")
     if "init" in options:
         raise InputError("compare trains from scratch. Give --init to train")
-    if options.get("arch", "lstm") == "lstm" and not options.get("overwrite"):
-        for folder in (path.parent for path in options["out"].glob(f"models/*/{CONFIG}")):
-            if not (folder / STALE).exists() and (decoder := read_config(folder)[0].decoder):
-                options.setdefault("decoder", decoder)  # a study goes on as it began
     return options
 
 
-def make_plan(options: Mapping[str, Any]) -> Plan:
-    settings = make_settings({**options, "method": None})
+def kept_defaults(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A study's LSTMs go on as they began, even if the presets have changed since."""
+    configs = [] if options.get("overwrite") else options["out"].glob(f"models/*/{CONFIG}")
+    for folder in (path.parent for path in configs):
+        if not (folder / STALE).exists() and (saved := read_config(folder)[0]).arch == "lstm":
+            return {name: getattr(saved, name) for name in _RETUNED}
+    return {}
+
+
+def make_plan(options: Mapping[str, Any], kept: Mapping[str, Any] = {}) -> Plan:
+    settings = _with_defaults({**options, "method": None}, kept)
     networks, sources = user_classes(options.get("network")), settings.source
     if len(sources) < 2 and not networks:
         raise InputError("compare needs at least two languages in --source. For one, use train")
@@ -110,8 +116,16 @@ def make_plan(options: Mapping[str, Any]) -> Plan:
     if "baseline" in options and str(options["baseline"]) not in named:
         raise InputError(f"--baseline must be one of {', '.join(named)}")
     trained = [each for each in named.values() if each.members() == [each]]
-    runs = {Run(each, seed): _settings(each, seed, options) for seed in seeds for each in trained}
+    runs = {
+        Run(each, seed): _with_defaults(_run_options(each, seed, options), kept)
+        for seed in seeds
+        for each in trained
+    }
     return Plan(settings, seeds, list(named.values()), runs, named.get(options.get("baseline", "")))
+
+
+def _with_defaults(options: Mapping[str, Any], kept: Mapping[str, Any]) -> Settings:
+    return make_settings(options, kept if options.get("arch", "lstm") == "lstm" else {})
 
 
 def _several(options: Mapping[str, Any], name: str, default: list[Any]) -> list[Any]:
@@ -128,7 +142,7 @@ def _sources(combination: object, known: list[str]) -> tuple[str, ...]:
     return tuple(find_language(name, known, "--source") for name in names)
 
 
-def _settings(variant: Variant, seed: int, options: Mapping[str, Any]) -> Settings:
+def _run_options(variant: Variant, seed: int, options: Mapping[str, Any]) -> dict[str, Any]:
     """The baselines do not depend on the methods, nor on source dropout."""
     own: dict[str, Any] = {"source": list(variant.sources), "seed": seed}
     methods = {SINGLE: "concat", HIERARCHICAL: "multi-encoder"}
@@ -139,4 +153,4 @@ def _settings(variant: Variant, seed: int, options: Mapping[str, Any]) -> Settin
     own = with_arch_of(variant.network, {**options, **own})
     if own.get("arch", "lstm") != options.get("arch", "lstm"):  # the given shape is for the others
         own |= dict.fromkeys(SHAPE)
-    return make_settings(own)
+    return own
