@@ -10,7 +10,7 @@ import numpy as np
 import tinymsnmt
 from tinymsnmt.models import EOS, RNN, Transformer, rnn, transformer
 from tinymsnmt.nn.parameters import bind, flatten
-from tinymsnmt.text.grammar import generate
+from tinymsnmt.text.toy_corpus import generate
 from tinymsnmt.training.parallel.team import Team
 
 ROWS = generate(440)

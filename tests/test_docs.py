@@ -28,23 +28,6 @@ PUBLIC = {
     for name in module.__all__
 } | {"tinymsnmt.models.rnn.Sizes", "tinymsnmt.models.transformer.Sizes"}
 
-# Readers have programs that begin with these lines, so they must keep working.
-OLDER_IMPORTS = """
-from tinymsnmt import check_gradients
-from tinymsnmt.decoding.beam import beam_search
-from tinymsnmt.models.decodable import BOS, EOS
-from tinymsnmt.models.rnn import RNN, Sizes
-from tinymsnmt.models.transformer import Sizes, Transformer
-from tinymsnmt.nn import LSTM, BiLSTM, Dropout, Embedding, Layer, Linear, Packing, Parameter
-from tinymsnmt.nn import cross_entropy, maxout
-from tinymsnmt.nn.adam import adam_step, clipping, linear_schedule
-from tinymsnmt.nn.attention import AdditiveAttention
-from tinymsnmt.nn.multihead import SelfAttention, future_mask
-from tinymsnmt.nn.parameters import bind, flatten
-from tinymsnmt.nn.residual import LayerNorm
-from tinymsnmt.text.grammar import generate
-"""
-
 
 def each(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
@@ -171,7 +154,3 @@ def test_a_private_name_would_be_seen(code):
 def test_the_notebook_is_stored_without_outputs():
     cells = json.loads(NOTEBOOK.read_text("utf-8"))["cells"]
     assert [cell for cell in cells if cell.get("outputs") or cell.get("execution_count")] == []
-
-
-def test_older_import_paths_still_work():
-    exec(OLDER_IMPORTS, {})

@@ -13,7 +13,7 @@ from tinymsnmt.decoding.outputs import Attention, Hypothesis, SourceAttention
 from tinymsnmt.messages import InputError
 from tinymsnmt.multisource.ensemble import Ensemble
 from tinymsnmt.nn.gradcheck import GradientReport, check_gradients
-from tinymsnmt.text.grammar import generate as toy_corpus
+from tinymsnmt.text.toy_corpus import generate as toy_corpus
 
 if TYPE_CHECKING:
     from tinymsnmt.decoding.translator import Translator

@@ -22,10 +22,10 @@ from tinymsnmt.nn.adam import adam_update
 from tinymsnmt.nn.attention import additive_weights
 from tinymsnmt.nn.dropout import hashed_mask
 from tinymsnmt.nn.embedding import add_rows
+from tinymsnmt.nn.layer_norm import layer_norm
 from tinymsnmt.nn.lstm import lstm_cell, through_time
 from tinymsnmt.nn.multihead import dot_attend
 from tinymsnmt.nn.parameters import bind, flatten
-from tinymsnmt.nn.residual import layer_norm
 from tinymsnmt.training.loop import Trainer
 from tinymsnmt.training.parallel import team, worker
 

@@ -2,7 +2,7 @@ import re
 import shlex
 
 from tinymsnmt.study import demo
-from tinymsnmt.text.grammar import generate
+from tinymsnmt.text.toy_corpus import generate
 
 
 def test_two_sources_beat_either_alone(cli, tmp_path, monkeypatch):

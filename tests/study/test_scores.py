@@ -8,7 +8,7 @@ import sacrebleu
 import tinymsnmt
 from tests.helpers import ROWS, run
 from tinymsnmt.study.scores import Scorer, p_value
-from tinymsnmt.text.tokenizers import tokenizer_for
+from tinymsnmt.text.bleu_tokenizers import tokenizer_for
 
 REFERENCES = [row["en"] for row in ROWS[:60]]
 OTHERS = [row["en"] for row in ROWS[60:120]]

@@ -94,7 +94,7 @@ def test_the_folder_names_its_class_and_needs_it(tmp_path, models):
 def test_a_class_in_a_script_with_no_guard_may_print(tmp_path, platform, said):
     (tmp_path / "script.py").write_text(f"""if True:
         import sys, tinymsnmt
-        from tinymsnmt.text.grammar import generate
+        from tinymsnmt.text.toy_corpus import generate
         class Chatty(tinymsnmt.models.RNN):
             def __call__(self, *arguments):
                 print("hello", flush=True)

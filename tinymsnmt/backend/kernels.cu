@@ -167,7 +167,7 @@ KERNEL dot_backward(const real* dcontext, const real* queries, const real* pairs
     }
 }
 
-// nn/residual.py: layer_norm. A block for each row.
+// nn/layer_norm.py: layer_norm. A block for each row.
 KERNEL norm_forward(const real* x, const real* gain, const real* b, real* unit, real* inverse_std,
                     real* y, int E) {
     long long n = blockIdx.x;

@@ -9,9 +9,9 @@ from tqdm import tqdm
 from tinymsnmt.cli.decode import Reading, check_not_input
 from tinymsnmt.files import replacing
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.study.dictionary import dictionary as make_dictionary
-from tinymsnmt.study.page import SEPARATE, page
-from tinymsnmt.study.words import Alignment, align_words, shares
+from tinymsnmt.pictures.dictionary import dictionary as make_dictionary
+from tinymsnmt.pictures.page import SEPARATE, page
+from tinymsnmt.pictures.words import Alignment, align_words, shares
 from tinymsnmt.text.corpus import Corpus
 
 _LONGEST = 1000  # characters in a sentence, for the dictionary

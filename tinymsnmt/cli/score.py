@@ -8,8 +8,8 @@ from pathlib import Path
 import tinymsnmt
 from tinymsnmt.messages import InputError, printable
 from tinymsnmt.text.corpus import format_of, open_corpus
+from tinymsnmt.text.language_files import side_by_side
 from tinymsnmt.text.lines import read_lines
-from tinymsnmt.text.parallel import side_by_side
 from tinymsnmt.text.sentences import Sentence, read_sentences
 
 

@@ -35,6 +35,6 @@ class Attention:
 
     def _repr_html_(self) -> str:
         """A heat map, in a notebook."""
-        from tinymsnmt.study.page import picture
+        from tinymsnmt.pictures.page import picture
 
         return picture(self)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.models.decodable import EOS, UNK
 from tinymsnmt.system import System
+from tinymsnmt.text.bleu_tokenizers import main_script
 from tinymsnmt.text.corpus import Row
 from tinymsnmt.text.languages import canonical, find_languages
 from tinymsnmt.text.normalize import normalize
 from tinymsnmt.text.subwords import Subwords
-from tinymsnmt.text.tokenizers import main_script
 
 MAX_TARGET = 2000  # pieces, to rescore or to write
 WITHOUT_SOURCE_DROPOUT = "It translates worse without. To allow that, train with --source-dropout"

@@ -13,10 +13,10 @@ from tinymsnmt.models.decodable import BOS, Sources, silence_empty
 from tinymsnmt.nn import BiLSTM, Dropout, Embedding, Layer, Linear, Packing, cross_entropy, maxout
 from tinymsnmt.nn.attention import AdditiveAttention, Memory
 from tinymsnmt.nn.decoder import DECODERS, State
+from tinymsnmt.nn.layer_norm import LayerNorm
 from tinymsnmt.nn.loss import log_softmax
 from tinymsnmt.nn.packing import Grid, Ids, Layout, pack_batch
 from tinymsnmt.nn.parameters import Backward, Rng, identity
-from tinymsnmt.nn.residual import LayerNorm
 from tinymsnmt.nn.slots import SideBySide, checked
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from tinymsnmt.backend.arrays import Array, namespace
 from tinymsnmt.models.decodable import BOS, Sources, Targets, silence_empty
 from tinymsnmt.nn import Dropout, Embedding, Layer, Linear, Packing, cross_entropy
+from tinymsnmt.nn.layer_norm import LayerNorm
 from tinymsnmt.nn.loss import log_softmax
 from tinymsnmt.nn.multihead import (
     Cache,
@@ -19,7 +20,7 @@ from tinymsnmt.nn.multihead import (
 )
 from tinymsnmt.nn.packing import Grid, Layout, pack_batch
 from tinymsnmt.nn.parameters import Backward, Rng
-from tinymsnmt.nn.residual import FeedForward, LayerNorm, Residual
+from tinymsnmt.nn.residual import FeedForward, Residual
 
 # An encoder's output (N, E), its packing and its mask. In decoding, the caches replace the output.
 Encoded = tuple[Array | None, Packing, Array]

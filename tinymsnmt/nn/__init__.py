@@ -14,12 +14,12 @@ from tinymsnmt.nn.adam import Adam
 from tinymsnmt.nn.attention import AdditiveAttention
 from tinymsnmt.nn.dropout import Dropout
 from tinymsnmt.nn.embedding import Embedding
+from tinymsnmt.nn.layer_norm import LayerNorm
 from tinymsnmt.nn.linear import Linear, maxout
 from tinymsnmt.nn.loss import cross_entropy, log_softmax
 from tinymsnmt.nn.lstm import LSTM, BiLSTM, lstm_cell
 from tinymsnmt.nn.packing import Packing
 from tinymsnmt.nn.parameters import Layer, Parameter
-from tinymsnmt.nn.residual import LayerNorm
 
 __all__ = [
     "LSTM",

@@ -17,8 +17,8 @@ from tinymsnmt.study.report import Study, markdown
 from tinymsnmt.study.results import Outcome, summarize
 from tinymsnmt.study.schedule import train_missing
 from tinymsnmt.study.scores import Scorer
+from tinymsnmt.text.bleu_tokenizers import tokenizer_for
 from tinymsnmt.text.corpus import CorpusLike, PathLike, open_corpus
-from tinymsnmt.text.tokenizers import tokenizer_for
 from tinymsnmt.training.data import Data, Text, read_data
 from tinymsnmt.training.parallel.mpi import World, on_rank_0
 from tinymsnmt.training.run import settle_hardware

@@ -11,7 +11,7 @@ from typing import Any
 from tinymsnmt.messages import InputError, note, notes_to
 from tinymsnmt.study.compare import run_study
 from tinymsnmt.study.plan import SINGLE, Run, Variant
-from tinymsnmt.text.grammar import generate
+from tinymsnmt.text.toy_corpus import generate
 
 TRAIN_ROWS, HELD_OUT_ROWS, EPOCHS = 3000, 200, 5
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.study.page import colours_of, shade
-from tinymsnmt.study.words import Alignment, shares
+from tinymsnmt.pictures.page import colours_of, shade
+from tinymsnmt.pictures.words import Alignment, shares
 from tinymsnmt.system import read_config
 from tinymsnmt.text.corpus import PathLike
 from tinymsnmt.training.run_folder import read_log

@@ -9,8 +9,8 @@ from sacrebleu.metrics import BLEU, CHRF
 
 from tinymsnmt.backend.arrays import Array
 from tinymsnmt.messages import InputError
+from tinymsnmt.text.bleu_tokenizers import tokenizer_for
 from tinymsnmt.text.normalize import normalize
-from tinymsnmt.text.tokenizers import tokenizer_for
 
 Lines = Sequence[str]
 TOKENIZERS = ["13a", "intl", "zh", "char", "none", "multi-bleu"]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.text.header import HEADER_WITHIN
 from tinymsnmt.text.jsonl import read_json
+from tinymsnmt.text.language_files import open_files, open_prefix
 from tinymsnmt.text.languages import (
     NO_COLUMN,
     Opened,
@@ -21,7 +22,6 @@ from tinymsnmt.text.languages import (
 )
 from tinymsnmt.text.lines import PACKED, open_bytes, read_lines
 from tinymsnmt.text.normalize import normalize
-from tinymsnmt.text.parallel import open_files, open_prefix
 from tinymsnmt.text.records import open_records
 from tinymsnmt.text.sentences import warn_if_table
 from tinymsnmt.text.tables import open_table

@@ -10,7 +10,7 @@ from sacrebleu.metrics import BLEU
 from tinymsnmt.decoding.translator import Translator
 from tinymsnmt.models.decodable import EOS
 from tinymsnmt.system import System
-from tinymsnmt.text.tokenizers import tokenizer_for
+from tinymsnmt.text.bleu_tokenizers import tokenizer_for
 from tinymsnmt.training.data import Text
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tinymsnmt.backend.arrays import Array
 from tinymsnmt.decoding.outputs import Attention
-from tinymsnmt.study.words import Alignment, Block, align_words, shares
+from tinymsnmt.pictures.words import Alignment, Block, align_words, shares
 
 COLOURS = ["#1f5fa8", "#b8480f", "#20733a", "#7a3fa0", "#a8234f", "#0e6f78"]  # by language
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from tinymsnmt.study.words import ELIDED, END, Alignment
+from tinymsnmt.pictures.words import ELIDED, END, Alignment
 
 # It starts with a letter or digit, so no cell is a formula. Of closing quotes it keeps that of l'.
 _WORD = re.compile(rf"(?i)^{ELIDED}$|\w(.*[^-'’])?")

@@ -12,9 +12,9 @@ import pytest
 
 from tests.helpers import TEST, TRAIN, quick_train, write_corpus
 from tinymsnmt import Attention, SourceAttention
-from tinymsnmt.study.dictionary import dictionary
-from tinymsnmt.study.page import COLOURS, page, shade
-from tinymsnmt.study.words import Alignment, Block, align_words, group_pieces, shares
+from tinymsnmt.pictures.dictionary import dictionary
+from tinymsnmt.pictures.page import COLOURS, page, shade
+from tinymsnmt.pictures.words import Alignment, Block, align_words, group_pieces, shares
 from tinymsnmt.text.subwords import END_PIECE, UNKNOWN_PIECE
 
 
