@@ -96,6 +96,7 @@ def run_training(
             system = replace(saved, settings=settings)
         else:
             system = _new_system(options, settings, kind, data, parents)
+            settings = system.settings  # with what the data decides
         examples = Examples(data.train, system)
         note(examples.summary())
         batches = Batches(examples.lengths, settings)
