@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tinymsnmt import models, nn
 from tinymsnmt.decoding.beam import beam_search
-from tinymsnmt.decoding.outputs import Attention, Hypothesis, SourceAttention
+from tinymsnmt.decoding.outputs import Hypothesis
 from tinymsnmt.messages import InputError
 from tinymsnmt.multisource.ensemble import Ensemble
 from tinymsnmt.nn.gradcheck import GradientReport, check_gradients
@@ -17,6 +17,7 @@ from tinymsnmt.text.toy_corpus import generate as toy_corpus
 
 if TYPE_CHECKING:
     from tinymsnmt.decoding.translator import Translator
+    from tinymsnmt.pictures.attention import Attention, SourceAttention
     from tinymsnmt.study.compare import compare
     from tinymsnmt.study.figures import learning_curves
     from tinymsnmt.study.scores import score
@@ -48,6 +49,8 @@ __all__ = [
 
 # These need more than NumPy, so each is imported on first use.
 _HOMES = {
+    "Attention": "pictures.attention",
+    "SourceAttention": "pictures.attention",
     "Subwords": "text.subwords",
     "Translator": "decoding.translator",
     "compare": "study.compare",

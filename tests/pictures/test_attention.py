@@ -12,9 +12,10 @@ import pytest
 
 from tests.helpers import TEST, TRAIN, quick_train, write_corpus
 from tinymsnmt import Attention, SourceAttention
+from tinymsnmt.pictures.attention import align_words
 from tinymsnmt.pictures.dictionary import dictionary
 from tinymsnmt.pictures.page import COLOURS, page, shade
-from tinymsnmt.pictures.words import Alignment, Block, align_words, group_pieces, shares
+from tinymsnmt.pictures.words import Alignment, Block, group_pieces, shares
 from tinymsnmt.text.subwords import END_PIECE, UNKNOWN_PIECE
 
 
@@ -94,7 +95,7 @@ def test_pictures(cli, models, tmp_path):
 
 def test_a_character_that_no_font_has_gets_one_warning(tmp_path, capsys):
     pytest.importorskip("matplotlib")
-    from tinymsnmt.study.figures import save_attention
+    from tinymsnmt.pictures.figure import save_attention
 
     block = Block("de", 0, ["$\\no$", "\U00018b00"], np.ones((1, 2)), 1)  # Khitan
     save_attention([Alignment("", ["a"], [block])], True, tmp_path / "a.png")
@@ -108,7 +109,7 @@ def test_a_character_that_no_font_has_gets_one_warning(tmp_path, capsys):
 def test_mistakes(cli, models, tmp_path, monkeypatch, flags, message):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    monkeypatch.delitem(sys.modules, "tinymsnmt.study.figures", raising=False)
+    monkeypatch.delitem(sys.modules, "tinymsnmt.pictures.figure", raising=False)
     corpus = write_corpus(tmp_path / "in", TEST)
     result = cli("attention", models.concat, "--input", corpus, *flags.split())
     assert (result.status, message in result.err, list(tmp_path.glob("a.*"))) == (2, True, [])

@@ -9,9 +9,10 @@ from tqdm import tqdm
 from tinymsnmt.cli.decode import Reading, check_not_input
 from tinymsnmt.files import replacing
 from tinymsnmt.messages import InputError, note
+from tinymsnmt.pictures.attention import align_words
 from tinymsnmt.pictures.dictionary import dictionary as make_dictionary
 from tinymsnmt.pictures.page import SEPARATE, page
-from tinymsnmt.pictures.words import Alignment, align_words, shares
+from tinymsnmt.pictures.words import Alignment, shares
 from tinymsnmt.text.corpus import Corpus
 
 _LONGEST = 1000  # characters in a sentence, for the dictionary
@@ -30,7 +31,7 @@ def attention(
     if (kind := path.suffix.lower()) not in (".html", ".htm", ".png", ".pdf"):
         raise InputError(f"--out {path} must end in .html, .png or .pdf")
     if is_picture := kind in (".png", ".pdf"):
-        from tinymsnmt.study.figures import save_attention
+        from tinymsnmt.pictures.figure import save_attention
     if kind == ".png" and len(rows or []) != 1:
         rows = (rows or [1])[:1]
         note(f"a .png has one sentence: row {rows[0]}. Choose it with --rows, or write a .pdf")

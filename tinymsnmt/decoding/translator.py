@@ -17,12 +17,13 @@ from tinymsnmt.decoding.beam import beam_search
 from tinymsnmt.decoding.fitting import ballots, best_weights
 from tinymsnmt.decoding.forced import Walk, force
 from tinymsnmt.decoding.members import choose_sources, languages_of, load_systems, members_of
-from tinymsnmt.decoding.outputs import Attention, Hypothesis, SourceAttention
+from tinymsnmt.decoding.outputs import Hypothesis
 from tinymsnmt.decoding.rows import MAX_TARGET, EncodedRow, RowReader
 from tinymsnmt.messages import InputError, check_number
 from tinymsnmt.models.decodable import EOS, MAX_BEAM, Decodable, Sources
 from tinymsnmt.multisource.ensemble import Ensemble, check_weights
 from tinymsnmt.networks import user_classes
+from tinymsnmt.pictures.attention import Attention, SourceAttention
 from tinymsnmt.system import System
 from tinymsnmt.text.corpus import PathLike, Row
 from tinymsnmt.text.languages import canonical

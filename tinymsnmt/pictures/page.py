@@ -8,8 +8,7 @@ from html import escape
 import numpy as np
 
 from tinymsnmt.backend.arrays import Array
-from tinymsnmt.decoding.outputs import Attention
-from tinymsnmt.pictures.words import Alignment, Block, align_words, shares
+from tinymsnmt.pictures.words import Alignment, Block, shares
 
 COLOURS = ["#1f5fa8", "#b8480f", "#20733a", "#7a3fa0", "#a8234f", "#0e6f78"]  # by language
 
@@ -62,11 +61,10 @@ def page(alignments: Mapping[int, Alignment], shares_compete: bool) -> Iterator[
         yield f'<section id="row-{number}"><h2>Row {number}</h2>\n{heat_map}</section>\n'
 
 
-def picture(attention: Attention) -> str:
+def picture(alignment: Alignment, shares_compete: bool) -> str:
     """One row's heat map, for a notebook."""
-    alignment = align_words(attention)
     colours = colours_of(list(shares([alignment])))
-    heat_map = _heat_map(alignment, colours, attention.sources_compete)
+    heat_map = _heat_map(alignment, colours, shares_compete)
     return f'{_STYLE}<div class="attention tex2jax_ignore mathjax_ignore">{heat_map}</div>'
 
 

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tinymsnmt.backend.arrays import Array
-from tinymsnmt.decoding.outputs import Attention
 from tinymsnmt.text.subwords import END_PIECE, SPACE, UNKNOWN_PIECE
 
 END = "</s>"
@@ -42,21 +41,6 @@ class Alignment(NamedTuple):
     def label(self, block: Block) -> str:
         is_repeated = sum(other.language == block.language for other in self.blocks) > 1
         return block.language + f" ({block.model + 1})" * is_repeated
-
-
-def align_words(attention: Attention) -> Alignment:
-    """A source word gets the sum over its pieces, and a target word the mean."""
-    words, to_target = group_pieces(attention.pieces)
-    to_target /= to_target.sum(axis=0)
-    blocks = []
-    for source in attention.sources:
-        own, to_source = group_pieces(source.pieces)
-        # The end of a source belongs to no language: concat has one for all of them.
-        is_text = np.array([piece != END_PIECE for piece in source.pieces], bool)
-        mass = float(source.weights[:, is_text].sum())
-        weights = to_target.T @ source.weights @ to_source
-        blocks.append(Block(source.language, source.model, own, weights, mass))
-    return Alignment(attention.text, words, blocks)
 
 
 def shares(alignments: Sequence[Alignment]) -> dict[str, float]:
