@@ -19,7 +19,8 @@ from tinymsnmt.study.plan import Run, make_plan
 from tinymsnmt.study.report import markdown
 from tinymsnmt.study.results import Outcome, summarize
 from tinymsnmt.study.schedule import part_done
-from tinymsnmt.study.scores import Scorer, p_value
+from tinymsnmt.study.scores import Scorer
+from tinymsnmt.study.significance import interval, p_value
 from tinymsnmt.training.data import read_data
 from tinymsnmt.training.validation import DevSet
 
@@ -304,7 +305,12 @@ def test_spread_p_and_correlation_over_seeds(models):
     scores, counts = [each.score.bleu for each in flat], [each.counts for each in flat]
     assert de_fr["bleu_spread"] == stdev(scores[6:8])
     assert (de_fr["baseline"], de_fr["gain"]) == ("fr", mean(scores[6:8]) - mean(scores[2:4]))
-    assert de_fr["p_value"] == p_value(counts[2:4], counts[6:8])
+    for metric, prefix in (("bleu", ""), ("chrf", "chrf_")):
+        theirs, ours = ([each[metric] for each in counts[k : k + 2]] for k in (2, 6))
+        assert de_fr[f"{prefix}p_value"] == p_value(theirs, ours)
+        assert de_fr[f"{prefix}interval"] == list(interval(ours))
+        assert "{:.1f}-{:.1f}".format(*interval(ours)) in markdown(results)
+    assert de_fr["chrf_gain"] == de_fr["chrf"] - results["systems"][1]["chrf"] > 0
     alike = [results["similarity"][a][b] for a, b in (("de", "fr"), ("de", "cs"), ("fr", "cs"))]
     gains = [system["gain"] for system in results["systems"][3:6]]
     assert results["correlations"]["concat"]["source_similarity"] == correlation(alike, gains)

@@ -7,7 +7,9 @@ import sacrebleu
 
 import tinymsnmt
 from tests.helpers import ROWS, run
-from tinymsnmt.study.scores import Scorer, p_value
+from tinymsnmt.study import significance
+from tinymsnmt.study.scores import Scorer
+from tinymsnmt.study.significance import Counts, interval, p_value
 from tinymsnmt.text.bleu_tokenizers import tokenizer_for
 
 REFERENCES = [row["en"] for row in ROWS[:60]]
@@ -33,10 +35,32 @@ def test_scores_are_sacrebleus_and_p_is_against_the_first(cli, write):
         assert record["bleu"] == sacrebleu.corpus_bleu(lines, [REFERENCES]).score
         assert record["chrf"] == sacrebleu.corpus_chrf(lines, [REFERENCES]).score
         assert "tok:13a" in record["signature"]
-    first, same, far, near = (record["p_value"] for record in records)
-    assert (first, same) == (None, 1)
-    assert far < 0.002 < 0.05 < near
-    assert f"{records[2]['bleu'] - records[0]['bleu']:+.2f}" in cli(*arguments).lines[3]
+    printed = cli(*arguments).lines[3]
+    for metric, prefix in (("bleu", ""), ("chrf", "chrf_")):
+        first, same, far, near = (record[f"{prefix}p_value"] for record in records)
+        assert (first, same) == (None, 1)
+        assert far < 0.002 < 0.05 < near
+        gain, (low, high) = records[2][f"{prefix}gain"], records[2][f"{prefix}interval"]
+        assert gain == records[2][metric] - records[0][metric]
+        assert low < records[2][metric] < high
+        assert f"{gain:+.2f}" in printed and f"{low:.2f}-{high:.2f}" in printed
+
+
+def test_the_signature_says_when_normalising_changed_the_words(cli, write):
+    joined, split = "वह \u095bरूर कल घर आएगा", "वह \u091c\u093cरूर कल घर आएगा"
+    assert sacrebleu.corpus_bleu([split], [[joined]], tokenize="intl").score < 50
+    for reference, output, is_marked in [
+        (joined, split, True),
+        (split, joined, True),
+        (f" {split} \r", split.replace(" ", "  "), False),
+    ]:
+        (found,) = tinymsnmt.score([reference], [output])
+        assert round(found.bleu) == 100
+        assert ("nfc" in found.signature) == ("nfc" in found.chrf_signature) == is_marked
+        systems = write("clean", [split]), write("out", [output])
+        for file in write("ref", [reference]), write("ref.tsv", ["en\thi", f"x\t{reference}"]):
+            lines = cli("score", "--ref", file, *systems, "--target", "hi").lines
+            assert ("nfc" in lines[-2]) == ("nfc" in lines[-1]) == is_marked
 
 
 def test_several_references_of_which_one_has_gaps(cli, write):
@@ -98,18 +122,20 @@ def simulated(rng, skill=0.0, sentences=60):
     """The counts of a system that gets each n-gram right by chance."""
     totals = np.full((sentences, 4), 12) - np.arange(4)
     matches = rng.binomial(totals, np.array([0.6, 0.4, 0.3, 0.2]) * (1 + skill))
-    return np.column_stack([rng.integers(11, 14, sentences), totals[:, 0], matches, totals])
+    rows = np.column_stack([rng.integers(11, 14, sentences), totals[:, 0], matches, totals])
+    return Counts(sacrebleu.BLEU(), rows)
 
 
 @pytest.mark.parametrize(("seeds", "luck", "least"), [(1, 0, 0.025), (2, 0.2, 0), (3, 0.2, 0.01)])
-def test_equally_good_systems_are_called_different_one_time_in_twenty(seeds, luck, least):
+def test_equal_systems_are_called_different_one_time_in_twenty(seeds, luck, least, monkeypatch):
+    monkeypatch.setattr(significance, "TRIALS", 100)  # quick, but p is coarser
     rng = np.random.default_rng(0)
 
     def system():
         return [simulated(rng, luck * rng.uniform(-1, 1)) for _ in range(seeds)]
 
     ps = np.array([p_value(system(), system()) for _ in range(300)])
-    assert least <= (ps < 0.05).mean() <= 0.075
+    assert least <= (ps < 0.05).mean() <= 0.085
     assert 0.4 < (ps > 0.5).mean() < 0.7
 
 
@@ -121,7 +147,22 @@ def test_p_finds_a_steady_gain_either_way_and_not_one_that_the_seeds_disagree_on
     )
     assert p_value(baseline, steady) < 0.02 > p_value(steady, baseline)
     assert p_value(baseline[:2], unsteady) > 0.5
-    assert p_value([baseline[0][:1]], [steady[0][:1]]) == 1  # one sentence proves nothing
+    assert p_value([simulated(rng, 0, 1)], [simulated(rng, 0.5, 1)]) == 1  # one proves nothing
+
+
+def test_an_interval_holds_the_true_score_about_19_times_in_20(monkeypatch):
+    monkeypatch.setattr(significance, "TRIALS", 200)
+    rng = np.random.default_rng(0)
+    true = simulated(rng, sentences=100_000).score()
+    intervals = [interval([simulated(rng)]) for _ in range(200)]
+    assert 0.88 < np.mean([low < true < high for low, high in intervals]) < 0.98
+
+
+def test_seeds_that_disagree_widen_the_interval():
+    rng = np.random.default_rng(0)
+    seeds = [simulated(rng, skill, 1000) for skill in (-0.1, 0, 0.1)]
+    low, high = interval(seeds)
+    assert low < seeds[0].score() < seeds[2].score() < high
 
 
 def test_a_system_that_is_only_too_short_is_significantly_worse():

@@ -159,7 +159,7 @@ def test_named_files_and_what_can_go_wrong(tmp_path):
         (en, "has only en. Give the prefix"),
         (tmp_path / "c", r"c\.de"),
         ([], "empty"),
-        (3, "a corpus is"),
+        (3, "or a path"),
     ]:
         with pytest.raises(InputError, match=message):
             list(open_corpus(corpus, ["de", "en"]).rows)

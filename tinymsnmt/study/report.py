@@ -1,24 +1,24 @@
 """A study as its user sees it: a sequence of systems, a table, and results.md."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from html import escape
 from pathlib import Path
 from typing import Any
 
-from tinymsnmt.backend.arrays import Array
+from tabulate import tabulate
+
 from tinymsnmt.messages import InputError
 from tinymsnmt.study.estimate import duration
-from tinymsnmt.study.scores import p_value
+from tinymsnmt.study.significance import Counts, p_value
 
-_HEADER = ["Sources", "Method", "BLEU", "chrF", "Gain", "Over", "p", "Parameters", "Training"]
-_HEADER += ["Sources alike", "Like the target", "Rows"]
+_HEADER = ["Sources", "Method", "BLEU", "95%", "Gain", "p", "chrF", "95%", "Gain", "p", "Over"]
+_HEADER += ["Parameters", "Training", "Sources alike", "Like the target", "Rows"]
 
 
 class Study(Sequence[dict[str, Any]]):
     """A dict for each line of the table, which it prints as. `results` is all of results.json."""
 
     def __init__(
-        self, _results: dict[str, Any], _counts: dict[str, list[Array]], _folder: Path
+        self, _results: dict[str, Any], _counts: dict[str, list[dict[str, Counts]]], _folder: Path
     ) -> None:
         self.results, self._counts, self._folder = _results, _counts, _folder
 
@@ -32,15 +32,14 @@ class Study(Sequence[dict[str, Any]]):
         return _table(_HEADER, map(_row, self))
 
     def _repr_html_(self) -> str:
-        lines = [("th", _HEADER), *(("td", _row(system)) for system in self)]
-        rows = ["".join(f"<{tag}>{escape(x)}</{tag}>" for x in cells) for tag, cells in lines]
-        return f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table>"
+        return _table(_HEADER, map(_row, self), "html")
 
     def p_value(self, system: str, other: str) -> float:
         """Of the difference in BLEU between any two systems, each given by its "name"."""
         if not {system, other} <= self._counts.keys():
             raise InputError(f"give two of {', '.join(self._counts)}")
-        return p_value(self._counts[other], self._counts[system])
+        ours, theirs = ([seed["bleu"] for seed in self._counts[name]] for name in (system, other))
+        return p_value(theirs, ours)
 
     def curves(self) -> Any:
         """The learning curves of its models, as a matplotlib figure."""
@@ -57,8 +56,9 @@ def markdown(results: Mapping[str, Any]) -> str:
         f"# Translation to {results['target']}",
         _table(_HEADER, map(_row, results["systems"])),
         f"{results['test_rows']:,} test rows; seed{'s' * (len(seeds) > 1)} "
-        f"{', '.join(map(str, seeds))}. The gain is in BLEU, and its p is two-sided."
-        + " Scores are means ± the standard deviation, and p counts the spread between seeds."
+        f"{', '.join(map(str, seeds))}. Each score has its 95% interval, its gain, and the "
+        "two-sided p of that gain."
+        + " Scores are means, ± the standard deviation. Intervals and p count the seeds' spread."
         * (len(seeds) > 1)
         + " The models did not all train on the same rows: see the last column." * (len(sizes) > 1),
         f"- BLEU: `{results['signature']}`\n- chrF: `{results['chrf_signature']}`",
@@ -88,10 +88,10 @@ def _row(system: Mapping[str, Any]) -> list[str]:
         "+".join(system["sources"]),
         system["method"] + (f", {system['network']}" if system["network"] else ""),
         f"{system['bleu']:.1f}" + ("" if spread is None else f" ± {spread:.1f}"),
+        *_certainty(system, ""),
         f"{system['chrf']:.1f}",
-        _number(system["gain"], "+z.1f"),
+        *_certainty(system, "chrf_"),
         system["baseline"] or "",
-        _number(system["p_value"], ".3f"),
         f"{system['parameters'] / 1e6:.2f} M",
         duration(system["training_seconds"]),
         _number(system["source_similarity"], ".3f"),
@@ -100,13 +100,14 @@ def _row(system: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def _certainty(system: Mapping[str, Any], prefix: str) -> list[str]:
+    (low, high), gain, p = (system[prefix + key] for key in ("interval", "gain", "p_value"))
+    return [f"{low:.1f}-{high:.1f}", _number(gain, "+z.1f"), _number(p, ".3f")]
+
+
 def _number(value: float | None, style: str) -> str:
     return "" if value is None else format(value, style)
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Padded, so that it also reads well in a terminal."""
-    lines = [header, *rows]
-    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]], style: str = "github") -> str:
+    return str(tabulate(list(rows), header, style, disable_numparse=True))

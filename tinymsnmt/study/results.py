@@ -6,10 +6,10 @@ from pathlib import Path
 from statistics import StatisticsError, correlation, mean, stdev
 from typing import Any, NamedTuple
 
-from tinymsnmt.backend.arrays import Array
 from tinymsnmt.settings import Settings
 from tinymsnmt.study.plan import SINGLE, Plan, Run, Variant
-from tinymsnmt.study.scores import Score, p_value
+from tinymsnmt.study.scores import Score
+from tinymsnmt.study.significance import Counts, interval, p_value
 from tinymsnmt.study.similarity import similarities
 from tinymsnmt.system import WEIGHTS, System, load_arrays
 from tinymsnmt.training.data import Data
@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
     """Of one system with one seed."""
 
     score: Score
-    counts: Array  # for BLEU, of each test sentence
+    counts: dict[str, Counts]  # for "bleu" and "chrf"
     models: list[Path]
     weights: list[float] | None = None  # if they were fitted
 
@@ -40,13 +40,10 @@ def summarize(plan: Plan, outcomes: dict[Variant, list[Outcome]], data: Data) ->
     systems = []
     for variant, own in outcomes.items():
         baseline = plan.baseline or max((Variant((x,), SINGLE) for x in variant.sources), key=bleu)
-        ours, theirs = ([each.counts for each in outcomes[x]] for x in (variant, baseline))
-        has_baseline, runs = baseline != variant, list[dict[str, Any]]()
-        for k, (score, _, models, weights) in enumerate(own):
-            p = p_value([theirs[k]], [ours[k]]) if has_baseline else None
-            runs.append(
-                {"seed": plan.seeds[k], "bleu": score.bleu, "chrf": score.chrf, "p_value": p}
-            )
+        theirs = outcomes[baseline] if baseline != variant else []
+        runs = list[dict[str, Any]]()
+        for k, (_, _, models, weights) in enumerate(own):
+            runs.append({"seed": plan.seeds[k], **_scores(own[k : k + 1], theirs[k : k + 1])})
             for key in ("parameters", "training_seconds", "steps"):  # of all its members together
                 runs[-1][key] = sum(costs[folder][key] for folder in models)
             runs[-1] |= {"models": list(map(str, models)), "weights": weights}
@@ -56,12 +53,9 @@ def summarize(plan: Plan, outcomes: dict[Variant, list[Outcome]], data: Data) ->
                 "sources": list(variant.sources),
                 "method": variant.method,
                 "network": variant.network and variant.network.__name__,
-                "bleu": bleu(variant),
+                "baseline": baseline.name if theirs else None,
+                **_scores(own, theirs),
                 "bleu_spread": stdev(run["bleu"] for run in runs) if len(runs) > 1 else None,
-                "chrf": mean(run["chrf"] for run in runs),
-                "baseline": baseline.name if has_baseline else None,
-                "gain": bleu(variant) - bleu(baseline) if has_baseline else None,
-                "p_value": p_value(theirs, ours) if has_baseline else None,
                 "training_rows": [costs[folder]["rows"] for folder in own[0].models],
                 "parameters": runs[0]["parameters"],
                 "training_seconds": mean(run["training_seconds"] for run in runs),
@@ -75,7 +69,7 @@ def summarize(plan: Plan, outcomes: dict[Variant, list[Outcome]], data: Data) ->
         )
     return {
         "target": target,
-        "test_rows": len(own[0].counts),
+        "test_rows": len(own[0].counts["bleu"].rows),
         "seeds": plan.seeds,
         "signature": own[0].score.signature,
         "chrf_signature": own[0].score.chrf_signature,
@@ -85,6 +79,18 @@ def summarize(plan: Plan, outcomes: dict[Variant, list[Outcome]], data: Data) ->
             [x for x in systems if len(x["sources"]) == 2 and not x["network"] and x["baseline"]]
         ),
     }
+
+
+def _scores(system: list[Outcome], baseline: list[Outcome]) -> dict[str, Any]:
+    """Each metric's mean over these seeds, its interval, and its gain if there is a baseline."""
+    found: dict[str, Any] = {}
+    for metric, prefix in (("bleu", ""), ("chrf", "chrf_")):
+        ours, theirs = ([each.counts[metric] for each in x] for x in (system, baseline))
+        found[metric] = score = mean(seed.score() for seed in ours)
+        found[f"{prefix}interval"] = list(interval(ours))
+        found[f"{prefix}gain"] = score - mean(seed.score() for seed in theirs) if theirs else None
+        found[f"{prefix}p_value"] = p_value(theirs, ours) if theirs else None
+    return found
 
 
 def _shared(settings: Settings) -> dict[str, Any]:

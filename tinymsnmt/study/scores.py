@@ -1,4 +1,4 @@
-"""BLEU and chrF by sacreBLEU, and whether a difference in BLEU is more than chance."""
+"""BLEU and chrF by sacreBLEU."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,60 +7,80 @@ from typing import Any, NamedTuple
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
-from tinymsnmt.backend.arrays import Array
 from tinymsnmt.messages import InputError
+from tinymsnmt.study.significance import Counts, interval, p_value
+from tinymsnmt.text.arguments import in_order
 from tinymsnmt.text.bleu_tokenizers import tokenizer_for
 from tinymsnmt.text.normalize import normalize
 
 Lines = Sequence[str]
 TOKENIZERS = ["13a", "intl", "zh", "char", "none", "multi-bleu"]
-_TRIALS = 1000
 _CHUNK = 500  # sentences: their n-grams take a hundred times the memory of their text
 
 
 class Score(NamedTuple):
+    """A name without chrf in it is BLEU's. Gains and p-values are against the first system."""
+
     bleu: float
     chrf: float
-    p_value: float | None  # of the difference in BLEU from the first system
-    signature: str  # BLEU's
+    p_value: float | None
+    signature: str
     chrf_signature: str
+    interval: tuple[float, float]  # 95%
+    chrf_interval: tuple[float, float]
+    gain: float | None = None
+    chrf_gain: float | None = None
+    chrf_p_value: float | None = None
 
 
 def score(reference: Any, *systems: Iterable[str], tokenize: str | None = None) -> list[Score]:
     """Scores each system's lines. `reference` is a list of lines, or a list of such lists."""
-    reference = reference if isinstance(reference, str) else list(reference)
-    is_one = all(isinstance(line, str) for line in reference)
+    reference = list(in_order(reference, "sentences"))
+    is_one = any(isinstance(line, str) for line in reference)
     references = [_lines(each) for each in ([reference] if is_one else reference)]
     outputs = [_lines(system) for system in systems]
-    if not outputs or not all(map(any, references)):
+    if not (outputs and references and all(any(map(normalize, each)) for each in references)):
         raise InputError("give a reference that has text, and at least one system's translations")
-    if len(set(counts := [len(each) for each in (*references, *outputs)])) > 1:
-        raise InputError(f"the references and systems have different numbers of lines: {counts}")
+    if len(set(sizes := [len(each) for each in (*references, *outputs)])) > 1:
+        raise InputError(f"the references and systems have different numbers of lines: {sizes}")
     if tokenize not in (None, *TOKENIZERS):
         raise InputError(f"--tokenize must be one of {', '.join(TOKENIZERS)}, not {tokenize!r}")
-    scorer = Scorer(references, tokenize or tokenizer_for(references[0]))
+    scorer = Scorer(references, tokenize or tokenizer_for(map(normalize, references[0])))
     (first, baseline), *others = map(scorer.score, outputs)
-    return [first, *(own._replace(p_value=p_value([baseline], [n])) for own, n in others)]
+    return [first] + [
+        own._replace(
+            gain=own.bleu - first.bleu,
+            p_value=p_value([baseline["bleu"]], [counts["bleu"]]),
+            chrf_gain=own.chrf - first.chrf,
+            chrf_p_value=p_value([baseline["chrf"]], [counts["chrf"]]),
+        )
+        for own, counts in others
+    ]
 
 
-def _lines(lines: Any) -> list[str]:
-    lines = [None] if isinstance(lines, str) else list(lines)
+def _lines(given: Any) -> list[str]:
+    lines = list(in_order(given, "sentences"))
     if not all(isinstance(line, str) for line in lines):
         raise InputError("each reference and system is a list of strings, one for each sentence")
-    return list(map(normalize, lines))
+    return lines
 
 
 class Scorer:
-    """`references` is [reference][sentence]. "multi-bleu" as the tokeniser is Moses's script."""
+    """`references` is [reference][sentence], as the user wrote them.
+
+    "multi-bleu" as the tokeniser is Moses's script.
+    """
 
     def __init__(self, references: Sequence[Lines], tokenizer: str) -> None:
-        self._references, self._is_moses = references, tokenizer == "multi-bleu"
+        self._references = [list(map(normalize, each)) for each in references]
+        self._changed = any(map(_words_differ, references, self._references))
+        self._is_moses = tokenizer == "multi-bleu"
         options = {"tokenize": "none", "smooth_method": "none"} if self._is_moses else {}
         self._bleu = BLEU(**{"tokenize": tokenizer} | options, force=True)
         # Where one reference of several is empty, None tells sacreBLEU that there is none.
         rows = [
             [text or None for text in row] if any(row) and not self._is_moses else row
-            for row in zip(*map(self._for_bleu, references), strict=True)
+            for row in zip(*map(self._for_bleu, self._references), strict=True)
         ]
         self._bleu_references = list(zip(*rows, strict=True))
 
@@ -70,51 +90,34 @@ class Scorer:
             return lines
         return [re.sub(r"[^\S ]", lambda space: f"\0{ord(space[0])}", line) for line in lines]
 
-    def score(self, lines: Lines) -> tuple[Score, Array]:
-        """Also returns each sentence's counts for BLEU, (N, 10)."""
-        bleu, signature, counts = _measure(self._bleu, self._for_bleu(lines), self._bleu_references)
-        chrf, chrf_signature, _ = _measure(CHRF(), lines, self._references)
-        return Score(bleu, chrf, None, signature, chrf_signature), counts
+    def score(self, written: Lines) -> tuple[Score, dict[str, Counts]]:
+        """Also returns each sentence's counts, for "bleu" and for "chrf"."""
+        lines = list(map(normalize, written))
+        bleu = _count(self._bleu, self._for_bleu(lines), self._bleu_references)
+        chrf = _count(CHRF(), lines, self._references)
+        # sacreBLEU does not normalise, so its signature alone would stand for another number.
+        mark = "|norm:nfc" if self._changed or _words_differ(written, lines) else ""
+        return Score(
+            bleu=bleu.score(),
+            chrf=chrf.score(),
+            p_value=None,
+            signature=f"{bleu.metric.get_signature()}{mark}",
+            chrf_signature=f"{chrf.metric.get_signature()}{mark}",
+            interval=interval([bleu]),
+            chrf_interval=interval([chrf]),
+        ), {"bleu": bleu, "chrf": chrf}
 
 
-def _measure(metric: Any, lines: Lines, references: Sequence[Any]) -> tuple[float, str, Array]:
-    """`corpus_score` in chunks, by the two methods that sacreBLEU's own p-values use."""
+def _words_differ(written: Lines, normalized: Lines) -> bool:
+    return any(a.split() != b.split() for a, b in zip(written, normalized, strict=True))
+
+
+def _count(metric: Any, lines: Lines, references: Sequence[Any]) -> Counts:
+    """The first half of sacreBLEU's `corpus_score`, in chunks."""
     parts, numbers = [], set()
     for chunk in (slice(start, start + _CHUNK) for start in range(0, len(lines), _CHUNK)):
         own = [reference[chunk] for reference in references]
-        parts.append(np.array(metric._extract_corpus_statistics(lines[chunk], own)))
+        parts.append(np.array(metric._extract_corpus_statistics(lines[chunk], own), float))
         numbers.add(metric.num_refs)
-    counts, metric.num_refs = np.concatenate(parts), numbers.pop() if len(numbers) == 1 else -1
-    total = metric._compute_score_from_stats(counts.sum(axis=0).tolist())
-    return total.score, str(metric.get_signature()), counts
-
-
-def p_value(baseline: Sequence[Array], system: Sequence[Array]) -> float:
-    """Two-sided, for the mean gain in BLEU. Each side has the counts (N, 10) of each seed.
-
-    If the two are equally good, it does not matter which of them wrote a sentence. So chance gains
-    come from swapping them at random (approximate randomisation; Riezler and Maxwell 2005). With
-    several seeds, each also gets the error of the seeds' mean, drawn from Student's t.
-    """
-    a, b, rng = np.array(baseline, float), np.array(system, float), np.random.default_rng(1)
-    totals_a, totals_b, differences = a.sum(axis=1), b.sum(axis=1), b - a  # (seeds, 10) twice
-    gains, chance = _bleu(totals_b) - _bleu(totals_a), np.empty(_TRIALS)
-    for trials in np.split(chance, _TRIALS // 20):
-        moved = rng.random((len(trials), a.shape[1])).round() @ differences  # (seeds, trials, 10)
-        trials[:] = (_bleu(totals_b[:, None] - moved) - _bleu(totals_a[:, None] + moved)).mean(0)
-    if (seeds := len(gains)) > 1:
-        chance += rng.standard_t(seeds - 1, _TRIALS) * gains.std(ddof=1) / seeds**0.5
-    return float(1 + (abs(chance) >= abs(gains.mean()) - 1e-9).sum()) / (1 + _TRIALS)
-
-
-def _bleu(counts: Array) -> Array:
-    """sacreBLEU's formula, for many corpora at once.
-
-    The last axis has the two lengths, the matches of 1- to 4-grams, and the numbers of those.
-    """
-    length, reference = counts[..., 0], counts[..., 1]
-    matches, totals = counts[..., 2:6], counts[..., 6:]
-    smoothed = np.where(matches > 0, matches, 0.5 ** np.cumsum(matches == 0, axis=-1))
-    precision = np.log(smoothed / np.maximum(totals, 1)).mean(axis=-1)
-    brevity = np.minimum(0, 1 - reference / np.maximum(length, 1))
-    return 100 * np.exp(precision + brevity) * (totals.all(axis=-1) & matches.any(axis=-1))
+    metric.num_refs = numbers.pop() if len(numbers) == 1 else -1  # for the signature
+    return Counts(metric, np.concatenate(parts))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from tinymsnmt.messages import InputError, note
+from tinymsnmt.text.arguments import in_order
 from tinymsnmt.text.header import HEADER_WITHIN
 from tinymsnmt.text.jsonl import read_json
 from tinymsnmt.text.language_files import open_files, open_prefix
@@ -70,10 +71,12 @@ def open_corpus(
     encoding: str | None = None,
     columns: Sequence[str] | None = None,
     optional: Sequence[str] = (),
+    as_written: bool = False,
 ) -> Corpus:
     """Opens a corpus, for these languages in this order (None: for all that it has).
 
-    It may lack some of the `optional` ones, whose sentences are then empty.
+    It may lack some of the `optional` ones, whose sentences are then empty. Sentences are
+    normalised, unless they are wanted `as_written`.
     """
     if isinstance(columns, list | tuple):
         check_names("--columns", [name for name in columns if name != NO_COLUMN])
@@ -87,6 +90,8 @@ def open_corpus(
         note(f"{opened.where}: id is not taken for a language. If it is one, name it with --source")
     found = find_languages(wanted, opened.names, opened.where, optional)
     rows = opened.read(list(found.values()))
+    if not as_written:
+        rows = (list(map(normalize, row)) for row in rows)
     if len(found) < len(wanted):
         cells = (dict(zip(found, row, strict=True)) for row in rows)
         rows = ([row.get(language, "") for language in wanted] for row in cells)
@@ -101,11 +106,12 @@ def _open(
     optional: Sequence[str],
 ) -> Opened:
     if isinstance(corpus, Mapping) and all(map(_is_path, corpus.values())):
-        files = {name: Path(path).expanduser() for name, path in corpus.items()}
+        names = check_names("the corpus", list(corpus))
+        files = {name: Path(corpus[name]).expanduser() for name in names}
         return open_files(files, "the corpus", encoding)
-    if isinstance(corpus, Mapping) or not (_is_path(corpus) or isinstance(corpus, Iterable)):
+    if isinstance(corpus, Mapping):
         raise InputError('a corpus is a path, files like {"de": "a.txt"}, or a list of rows')
-    items = iter([corpus] if _is_path(corpus) else corpus)
+    items = in_order([corpus] if _is_path(corpus) else corpus, "rows (or a path) as the corpus")
     if (first := next(items, None)) is None:
         raise InputError("the corpus is empty: give it at least one row")
     if not _is_path(first):
@@ -118,7 +124,8 @@ def _open(
         return open_files(files, " ".join(words), encoding)
     if len(words) > 1:
         raise InputError(
-            f"{' '.join(words)}: give one prefix, one table, or files named like de=a.txt en=b.txt"
+            f"{' '.join(words)[:200]}: give one prefix, one table, or files named like "
+            'de=a.txt en=b.txt. In Python, a row is like {"de": "Ein Hund."}'
         )
     path = Path(words[0]).expanduser()
     needed = [name for name in languages or [] if name not in optional]

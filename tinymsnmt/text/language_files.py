@@ -46,7 +46,7 @@ def open_files(files: Mapping[str, Path], where: str, encoding: str | None) -> O
 
 
 def side_by_side(files: Sequence[Iterator[Sentence]], names: Sequence[str]) -> Iterator[list[str]]:
-    """Rows of normalised sentences. Files may differ in length by blank lines at the end only."""
+    """Rows of sentences. Files may differ in length by blank lines at the end only."""
     rows = zip_longest(*files)
     blank = 0  # blank rows are held back until it is clear that they are not the end
     for count, row in enumerate(rows):
@@ -67,8 +67,8 @@ def side_by_side(files: Sequence[Iterator[Sentence]], names: Sequence[str]) -> I
                 f"sentence {count + 1} of {', '.join(names)} is in different documents: "
                 f"{', '.join(sorted(documents))}. Give them the same order and the same sentences"
             )
-        sentences = [normalize(text) for text, _ in row]
-        if any(sentences) or len(files) == 1:
+        sentences = [text for text, _ in row]
+        if any(map(str.strip, sentences)) or len(files) == 1:
             yield from repeat([""] * len(files), blank)
             yield sentences
             blank = 0

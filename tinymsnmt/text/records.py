@@ -1,5 +1,6 @@
 """Rows that each name their own languages: from JSON, TMX or Python."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -7,7 +8,6 @@ from typing import Any
 
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.text.languages import Opened, canonical, is_language, languages_among
-from tinymsnmt.text.normalize import normalize
 from tinymsnmt.text.spool import Spool
 
 
@@ -27,7 +27,7 @@ def open_records(records: Iterable[tuple[int, Any]], path: Path | None = None) -
             cells: dict[str, str | None] = {}  # None: not text, which matters only if it is read
             for key, cell in (record["translation"] if is_nested else record).items():
                 written = names.setdefault(name := canonical(str(key)), str(key))
-                cells.setdefault(name, (cell or "") if isinstance(cell, str | None) else None)
+                cells.setdefault(name, _text_of(cell))
                 if is_nested or " " in (cells[name] or ""):
                     with_text.add(written)
             shapes.add(frozenset(cells))
@@ -59,8 +59,15 @@ def open_records(records: Iterable[tuple[int, Any]], path: Path | None = None) -
             if None in row:
                 name = chosen[row.index(None)]
                 raise InputError(f"{place} {number}: {name} must be a string or null")
-            yield [normalize(cell) for cell in row]
+            yield row
 
     languages = [merged_into.get(x, x) for x in languages_among(names.values(), with_text)]
     all_names = [*names.values(), *(merged.keys() - names.keys())]
     return Opened(where, all_names, list(dict.fromkeys(languages)), read, [path] if path else [])
+
+
+def _text_of(cell: object) -> str | None:
+    """None if it is not text. A data frame's rows have NaN for an empty cell."""
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    return str(cell) if isinstance(cell, str) else None

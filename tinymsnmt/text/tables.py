@@ -11,7 +11,6 @@ from tinymsnmt.messages import InputError, note
 from tinymsnmt.text.header import HEADER_WITHIN, find_header, fit_columns
 from tinymsnmt.text.languages import NO_COLUMN, Opened, is_language, is_row_name, languages_among
 from tinymsnmt.text.lines import read_lines
-from tinymsnmt.text.normalize import normalize
 
 _Lines = Iterator[tuple[int, str]]  # with their numbers
 _Rows = Iterator[tuple[int, list[str]]]
@@ -54,7 +53,7 @@ def open_table(
                     f"columns. Look for a missing or extra {delimiter!r}"
                 )
             left_out = pending
-            yield [normalize(cells[pick]) for pick in picks]
+            yield [cells[pick] for pick in picks]
         if left_out:
             note(f"{path}: left out {left_out:,} of its rows, as empty or a copy of the header")
 
