@@ -35,6 +35,7 @@ from tinymsnmt.system import System
 from tinymsnmt.training.batching import Batches
 from tinymsnmt.training.data import Text, learn_system
 from tinymsnmt.training.examples import Examples
+from tinymsnmt.training.loop import take_step
 from tinymsnmt.training.parallel.team import Team
 
 Batch = tuple[Sources, list[list[int]]]
@@ -48,7 +49,7 @@ def our_training(settings: Settings, vocab_sizes: list[int], threads: int, devic
 
     def work(batches: list[tuple[int, Batch]]) -> None:
         for step, batch in batches:
-            team.step(*batch, step, RATE)
+            team.run(take_step, *batch, step, RATE)
         float(team.values[0])  # waits for a GPU
 
     return work

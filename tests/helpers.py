@@ -28,15 +28,15 @@ def quick_train(out, train=TRAIN[:100], dev=DEV[:4], **options):
 
 def interrupt_at(monkeypatch, last_step):
     """Presses Ctrl-C during this step. Returns a list of the steps that are taken."""
-    steps, take = [], Team.step
+    steps, take = [], Team.run
 
-    def take_and_interrupt(self, sources, targets, step, rate):
+    def take_and_interrupt(self, work, sources, targets, step, rate):
         steps.append(step)
         if step == last_step:
             signal.raise_signal(signal.SIGINT)
-        return take(self, sources, targets, step, rate)
+        return take(self, work, sources, targets, step, rate)
 
-    monkeypatch.setattr(Team, "step", take_and_interrupt)
+    monkeypatch.setattr(Team, "run", take_and_interrupt)
     return steps
 
 

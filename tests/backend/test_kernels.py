@@ -17,7 +17,7 @@ from tinymsnmt.backend.arrays import to_numpy
 from tinymsnmt.cli.gradcheck import cases
 from tinymsnmt.decoding.beam import top_k
 from tinymsnmt.models import RNN, Transformer, rnn, transformer
-from tinymsnmt.nn import Dropout, Parameter, cross_entropy, log_softmax
+from tinymsnmt.nn import Adam, Dropout, Parameter, cross_entropy, log_softmax
 from tinymsnmt.nn.adam import adam_update
 from tinymsnmt.nn.attention import additive_weights
 from tinymsnmt.nn.dropout import hashed_mask
@@ -27,7 +27,7 @@ from tinymsnmt.nn.lstm import lstm_cell, through_time
 from tinymsnmt.nn.multihead import dot_attend
 from tinymsnmt.nn.parameters import bind, flatten
 from tinymsnmt.training.loop import Trainer
-from tinymsnmt.training.parallel import team, worker
+from tinymsnmt.training.parallel import worker
 
 KERNELS = re.findall(r"^KERNEL (\w+)", cuda.source("float32"), re.M)
 SMALL = {"embedding_size": 4, "hidden_size": 4, "attention_size": 4, "maxout_size": 4}
@@ -105,11 +105,11 @@ def test_dropout_on_the_device_keeps_the_mean_and_its_masks_are_unrelated(cupy):
 
 def test_a_planted_wait_is_counted(cupy, tmp_path, monkeypatch):
     monkeypatch.setattr(worker, "scalar", lambda x: x if x else 0.0)
-    assert traffic_of_steps(tmp_path, monkeypatch) == {(1, 2)}
+    assert traffic_of_steps(tmp_path, monkeypatch) == {(1, 1)}
 
 
 def test_a_planted_upload_is_counted(cupy, tmp_path, monkeypatch):
-    monkeypatch.setattr(team, "clipping", lambda *_: cupy.asarray(1.0))
+    monkeypatch.setattr(Adam, "_clipping", lambda *_: cupy.asarray(1.0))
     assert traffic_of_steps(tmp_path, monkeypatch) == {(2, 0)}
 
 

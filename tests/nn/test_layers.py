@@ -3,8 +3,7 @@ import pytest
 
 from tinymsnmt import check_gradients
 from tinymsnmt.backend.arrays import tanh_of_sums
-from tinymsnmt.nn import Adam, AdditiveAttention, Dropout, Layer, Packing, Parameter, cross_entropy
-from tinymsnmt.nn.adam import adam_step, clipping, linear_schedule
+from tinymsnmt.nn import AdditiveAttention, Dropout, Packing, cross_entropy
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -43,57 +42,6 @@ def test_cross_entropy_equals_its_definition_across_blocks_and_on_huge_logits():
     loss, backward = cross_entropy(logits + 1000, targets, 0.1)
     assert loss == pytest.approx(-(q * np.log(p)).sum())
     np.testing.assert_allclose(backward(2.0), 2 * (p - q), atol=1e-12)
-
-
-def test_adam_equals_the_textbook():
-    rng = np.random.default_rng(0)
-    values, moments = np.zeros(150_000), np.zeros((2, 150_000))
-    expected = m = v = 0
-    for step in (1, 2, 3, 100):
-        grads = rng.normal(size=len(values))
-        adam_step(values, grads, moments, step, 0.01, (0.9, 0.98), clip=0.5)
-        m, v = 0.9 * m + 0.1 * grads / 2, 0.98 * v + 0.02 * (grads / 2) ** 2
-        expected -= 0.01 * m / (1 - 0.9**step) / (np.sqrt(v / (1 - 0.98**step)) + 1e-8)
-    np.testing.assert_allclose(values, expected, atol=1e-12)
-
-
-def test_unused_moments_reach_zero_before_they_are_denormal():
-    values, moments = np.zeros(1, np.float32), np.full((2, 1), 1e-3, np.float32)
-    for step in range(1, 3500):
-        adam_step(values, np.zeros(1, np.float32), moments, step, 0.01, (0.9, 0.98))
-        assert ((moments == 0) | (moments >= np.finfo(np.float32).tiny)).all()
-    assert not moments.any()
-
-
-def test_clipping_and_schedule():
-    assert [clipping(norm, 2) for norm in (0, 1, 8)] == [1, 1, 0.25]
-    assert [linear_schedule(step, 8, 2, 0.5) for step in range(1, 9)] == [
-        0.5,
-        1,
-        1,
-        1,
-        1,
-        0.75,
-        0.5,
-        0.25,
-    ]
-    assert {linear_schedule(step, 8, 0, 0) for step in range(1, 9)} == {1}
-
-
-@pytest.mark.parametrize("clip_norm", [None, 0.5])
-def test_the_optimiser_updates_any_layer_and_clears_its_gradients(clip_norm):
-    layer, rng = Layer(), np.random.default_rng(0)
-    layer.inner = {"a": Parameter(np.zeros((2, 3)).T), "b": [Parameter(0.0)]}
-    a, b = layer.parameters().values()
-    adam, expected, moments = Adam(layer, 0.1, (0.8, 0.9), clip_norm), np.zeros(7), np.zeros((2, 7))
-    for step in (1, 2, 3):
-        grads = rng.normal(size=7) * step
-        a.grad += grads[:6].reshape(3, 2)
-        b.grad += grads[6]
-        adam.step()
-        clip = clip_norm / np.linalg.norm(grads) if clip_norm else 1
-        adam_step(expected, grads, moments, step, 0.1, (0.8, 0.9), clip)
-    np.testing.assert_allclose([*a.value.ravel(), b.value], expected)
 
 
 @pytest.mark.parametrize("size", [1, 15, 1000])

@@ -13,15 +13,15 @@ from tests import strict_cupy
 from tinymsnmt.cli.main import main
 from tinymsnmt.training.parallel.team import Team
 
-mode, world, take_step = sys.argv.pop(1), MPI.COMM_WORLD, Team._step
+mode, world, take_step = sys.argv.pop(1), MPI.COMM_WORLD, Team._run
 
 
-def fail_at_step_9(self, sources, targets, step, *rest, **options):
+def fail_at_step_9(self, work, sources, targets, step, *rest, **options):
     if step == 9 and mode.endswith(str(world.rank)):
         if mode.startswith("raise"):
             raise RuntimeError("a planted fault")
         os.kill(os.getpid(), signal.SIGKILL if mode.startswith("kill") else signal.SIGTERM)
-    return take_step(self, sources, targets, step, *rest, **options)
+    return take_step(self, work, sources, targets, step, *rest, **options)
 
 
 class NcclCommunicator:
@@ -49,5 +49,5 @@ if mode in ("nccl", "no-nccl", "slurm", "one-gpu"):
         NCCL_FLOAT32="float32",
         NCCL_SUM="sum",
     )
-Team._step = fail_at_step_9
+Team._run = fail_at_step_9
 sys.exit(main())

@@ -16,8 +16,7 @@ from tests.helpers import COMMAND, DEV, TEST, TRAIN, contents, interrupt_at, qui
 from tinymsnmt import InputError, Translator
 from tinymsnmt.files import replacing
 from tinymsnmt.system import save_arrays
-from tinymsnmt.training import run_folder
-from tinymsnmt.training.loop import Trainer
+from tinymsnmt.training import loop, run_folder
 
 RUN = {"steps": 12, "validate_every": 5, "save_every": 3, "log_every": 2, "average_last": 2}
 
@@ -156,7 +155,7 @@ def test_weights_are_tried_before_they_are_saved(tmp_path):
 
 
 def test_the_last_sound_save_stands(tmp_path, monkeypatch):
-    monkeypatch.setattr(Trainer, "_rate", lambda _, step: 1e-3 if step < 3 else 1e3)
+    monkeypatch.setattr(loop, "learning_rate", lambda _, step, steps: 1e-3 if step < 3 else 1e3)
     with pytest.raises(InputError, match="diverged at step 3"):
         quick_train(tmp_path, save_every=1, steps=20)
     assert min(Translator.load(tmp_path).rescore(TEST)) > -200

@@ -1,6 +1,7 @@
-import multiprocessing
+import multiprocessing.connection
 import sys
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from tests.helpers import random_batch
 from tinymsnmt.nn import Dropout
 from tinymsnmt.settings import make_settings
 from tinymsnmt.training.batching import Batches
+from tinymsnmt.training.loop import take_step
 from tinymsnmt.training.parallel.team import Team, split_batch
 
 OPTIONS = {"source": ["de", "fr"], "target": "en", "preset": "tiny", "dropout": 0}
@@ -24,8 +26,8 @@ def take_steps(workers):
     with new_team(workers) as team:
         assert team.size == workers
         for step, rows in enumerate([7, 1, 4], 1):  # with one row, a worker has nothing to do
-            loss = team.step(*random_batch(2, rows, seed=step), step, 1e-3)
-            results.append(np.concatenate([[loss], team.gradient, team.values]))
+            loss = team.run(take_step, *random_batch(2, rows, seed=step), step, 1e-3)
+            results.append(np.concatenate([[loss], 10 * team.moments[0], team.values]))
     assert not multiprocessing.active_children()
     return results
 
@@ -39,18 +41,34 @@ def test_several_workers_give_one_workers_loss_gradient_and_weights(workers, pla
 
 
 def test_the_gradient_is_clipped_before_adam_sees_it():
-    with new_team(2) as team:
-        team.step(*random_batch(2), 1, 0.0)
-        norm = np.linalg.norm(team.gradient)
-        assert norm > 1.2
-        np.testing.assert_allclose(team.moments[0], 0.1 * team.gradient / norm, rtol=1e-4)
+    means = []
+    for clip_norm in (0.0, 1.0):
+        with Team(replace(SETTINGS, clip_norm=clip_norm), [9, 9, 9], None, "cpu", 2, 64) as team:
+            team.run(take_step, *random_batch(2), 1, 0.0)
+            means.append(team.moments[0].copy())
+    norm = np.linalg.norm(means[0] / 0.1)
+    assert norm > 1.2
+    np.testing.assert_allclose(means[1], means[0] / norm, rtol=1e-4)
+
+
+def test_ctrl_c_on_windows_does_not_end_the_wait_for_a_worker(monkeypatch):
+    expected, wait, calls = take_steps(2), multiprocessing.connection.wait, count()
+
+    def interrupted_every_other_time(connections, seconds):
+        if seconds is None and next(calls) % 2:
+            raise InterruptedError
+        return wait(connections, seconds)
+
+    monkeypatch.setattr(multiprocessing.connection, "wait", interrupted_every_other_time)
+    np.testing.assert_array_equal(take_steps(2), expected)
+    assert next(calls) > 10
 
 
 def test_a_dead_worker_is_an_error_and_not_a_hang():
     with new_team(2) as team:
         multiprocessing.active_children()[0].kill()
         with pytest.raises(ChildProcessError, match="--resume"):
-            team.step(*random_batch(2), 1, 0.01)
+            team.run(take_step, *random_batch(2), 1, 0.01)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +114,7 @@ def test_weight_decay_shrinks_every_weight_apart_from_adam():
     for decay in (0.0, 0.5):
         with Team(replace(SETTINGS, weight_decay=decay), [9, 9, 9], None, "cpu", 2, 64) as team:
             before = team.values.copy()
-            team.step(*random_batch(2), 1, 0.1)
+            team.run(take_step, *random_batch(2), 1, 0.1)
             after.append(team.values.copy())
     np.testing.assert_allclose(after[0] - after[1], 0.05 * before, atol=1e-6)
 
@@ -104,10 +122,12 @@ def test_weight_decay_shrinks_every_weight_apart_from_adam():
 def test_dropout_differs_by_step_and_by_share_and_repeats_for_the_same():
     (sources, targets), settings = random_batch(2, rows=1), replace(SETTINGS, dropout=0.5)
     with Team(settings, [9, 9, 9], None, "cpu", 1, 64) as team:
-        first, second, again = (team.step(sources, targets, step, 0.0) for step in (1, 2, 1))
+        first, second, again = (
+            team.run(take_step, sources, targets, step, 0.0) for step in (1, 2, 1)
+        )
     assert first == again != second
     with Team(replace(settings, accumulate=2), [9, 9, 9], None, "cpu", 1, 64) as team:
-        twice = team.step([side * 2 for side in sources], targets * 2, 1, 0.0)
+        twice = team.run(take_step, [side * 2 for side in sources], targets * 2, 1, 0.0)
     assert twice != pytest.approx(first)
 
 
@@ -115,4 +135,5 @@ def test_the_loss_is_the_mean_with_label_smoothing():
     sources, targets = random_batch(2)
     with new_team(1) as team:
         total, _ = team.network(sources, targets, Dropout(), 0.1)
-        assert team.step(sources, targets, 1, 0.0) == pytest.approx(total / sum(map(len, targets)))
+        loss = team.run(take_step, sources, targets, 1, 0.0)
+    assert loss == pytest.approx(total / sum(map(len, targets)))

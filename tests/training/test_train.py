@@ -247,7 +247,7 @@ def test_a_folder_whose_name_is_not_utf_8_works(tmp_path):
 )
 def test_the_rate_follows_its_schedule(tmp_path, monkeypatch, decay, factors):
     rates = []
-    monkeypatch.setattr(Team, "step", lambda *arguments: rates.append(arguments[-1]) or 1.0)
+    monkeypatch.setattr(Team, "run", lambda *arguments: rates.append(arguments[-1]) or 1.0)
     quick_train(tmp_path, steps=6, warmup_steps=2, learning_rate=0.5, decay=decay)
     assert rates == pytest.approx(0.5 * np.array(factors))
 

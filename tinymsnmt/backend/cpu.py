@@ -4,6 +4,7 @@ import ctypes
 import math
 import os
 import platform
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def keep_freed_memory(weights: int = 0) -> None:
     Fresh memory costs a page fault for each 4 KiB: a sixth of the time, with long sentences. A
     model with many `weights` hardly notices the faults, and needs the room when it is saved.
     """
-    if platform.libc_ver()[0] == "glibc":
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # blocks up to this size come from the heap,
         spare = 512 << 20 if weights < 10_000_000 else 64 << 20

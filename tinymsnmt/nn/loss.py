@@ -32,22 +32,17 @@ def cross_entropy(logits: Array, targets: Array, smoothing: float = 0.0) -> tupl
     """
     xp, (N, V) = namespace(logits), logits.shape
     at_target = xp.arange(N), targets
-    exps = xp.empty_like(logits)  # p before it is divided by its total
-    top, total, mean = xp.empty((3, N), logits.dtype)
-    ones = xp.ones(V, logits.dtype)
-    for block in blocks(logits):
-        top[block], mean[block] = logits[block].max(axis=1), logits[block] @ ones / V
-        xp.subtract(logits[block], top[block, None], out=exps[block])
-        total[block] = xp.exp(exps[block], out=exps[block]) @ ones
-    # -log p_v = top + log(total) - logits_v
-    losses = top + xp.log(total) - (1 - smoothing) * logits[at_target] - smoothing * mean
+    shifted = logits - logits.max(axis=1, keepdims=True)  # so that exp cannot overflow
+    exps = xp.exp(shifted)
+    totals = exps.sum(axis=1)  # p = exps / totals, so -log p = log(totals) - shifted
+    expected = (1 - smoothing) * shifted[at_target] + smoothing / V * shifted.sum(axis=1)  # under q
+    loss = (xp.log(totals) - expected).sum()
 
     def backward(dloss: float | Array = 1.0) -> Array:
-        dlogits = exps  # becomes dloss (p - q), in place
-        for block in blocks(dlogits):
-            dlogits[block] *= dloss / total[block, None]
-            dlogits[block] -= dloss * smoothing / V
+        """dloss (p - q)."""
+        dlogits = exps * (dloss / totals[:, None])
+        dlogits -= dloss * smoothing / V
         dlogits[at_target] -= dloss * (1 - smoothing)
         return dlogits
 
-    return losses.sum(), backward
+    return loss, backward

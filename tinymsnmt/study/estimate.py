@@ -13,6 +13,7 @@ from tinymsnmt.settings import Settings
 from tinymsnmt.text.subwords import Subwords
 from tinymsnmt.training.batching import Batches
 from tinymsnmt.training.data import Text
+from tinymsnmt.training.loop import take_step
 from tinymsnmt.training.parallel.team import Team
 from tinymsnmt.training.trial import try_network
 
@@ -55,7 +56,7 @@ class Estimator:
         with Team(settings, [size] * (len(sources) + 1), kind, self._device, 1, rows) as team:
             for step in (1, 2):  # the first warms up
                 start = time.perf_counter()
-                float(team.step(sources, [[*target, EOS]] * rows, step, 0.0))  # waits for a GPU
+                float(team.run(take_step, sources, [[*target, EOS]] * rows, step, 0.0))
             seconds = time.perf_counter() - start
         return seconds * (settings.steps or (settings.epochs or 0) * examples / rows)
 

@@ -107,9 +107,7 @@ def _serve(connection: Any, job: Job, data: Data, gpu: int) -> None:
     try:
         with notes_to(lambda text: tell("note", text)):
             array_library(job.options["device"], gpu)
-            stopped = run_training(
-                job.options, lambda step, steps, _: tell("part", step / steps), data
-            )
+            stopped = run_training(job.options, lambda part: tell("part", part), data)
         tell("end", "a signal stopped it" if stopped else None)
     except BaseException as error:
         tell("end", explain(error) or traceback.format_exc())

@@ -26,6 +26,7 @@ class Batches:
         else:  # one pool of all rows, so that the cuts are the same in every epoch
             self._pool, self._cuts = len(lengths), _cuts(np.sort(self._target).tolist(), tokens)
         self.size = size or len(lengths) // len(self)  # rows in a typical step
+        self.steps = settings.steps or (settings.epochs or 0) * len(self)  # of the whole run
         self._epoch = -1
         self._batches: list[Array] = []
 

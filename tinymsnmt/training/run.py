@@ -1,13 +1,11 @@
 """`train`: checks the settings and the data, then hands over to the loop."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from tinymsnmt.backend.cpu import usable_cores
 from tinymsnmt.backend.device import array_library
@@ -20,12 +18,12 @@ from tinymsnmt.text.corpus import CorpusLike, PathLike
 from tinymsnmt.training.batching import Batches
 from tinymsnmt.training.data import Data, learn_system, read_data
 from tinymsnmt.training.examples import Examples
-from tinymsnmt.training.loop import OnStep, Trainer
+from tinymsnmt.training.loop import OnStep, Trainer, describe
 from tinymsnmt.training.options import gather_options, resumed_settings, with_arch_of
 from tinymsnmt.training.parallel.mpi import World, on_rank_0
 from tinymsnmt.training.parallel.team import Team
 from tinymsnmt.training.parents import Parents
-from tinymsnmt.training.run_folder import STAGING, claim, has_run_to_resume
+from tinymsnmt.training.run_folder import STAGING, RunFolder, adopt_staged, claim, has_run_to_resume
 from tinymsnmt.training.trial import try_network
 from tinymsnmt.training.validation import DevSet
 
@@ -48,25 +46,11 @@ def train(
 
     def work(world: World | None) -> tuple[Path, list[int]]:
         options = settle_hardware(gather_options(given, config), world)
-        with _Bar() as bar:
-            return options["out"], run_training(options, bar.show, world=world)
+        return options["out"], run_training(options, world=world)
 
     folder, signals = on_rank_0(work) or (gather_options(given, config)["out"], [])
     deliver(signals)
     return folder
-
-
-class _Bar(ExitStack):
-    """A progress bar that appears at the first step."""
-
-    _bar: Any = None
-
-    def show(self, step: int, steps: int, status: str) -> None:
-        if self._bar is None:
-            bar = tqdm(total=steps, initial=step - 1, unit="step", disable=None)
-            self._bar = self.enter_context(bar)
-        self._bar.set_postfix_str(status, refresh=False)
-        self._bar.update()
 
 
 def settle_hardware(options: Mapping[str, Any], world: World | None) -> dict[str, Any]:
@@ -79,7 +63,7 @@ def settle_hardware(options: Mapping[str, Any], world: World | None) -> dict[str
 
 def run_training(
     options: Mapping[str, Any],
-    on_step: OnStep,
+    on_step: OnStep | None = None,
     data: Data | None = None,
     world: World | None = None,
 ) -> list[int]:
@@ -109,18 +93,30 @@ def run_training(
             system.network = team.network
             system.record |= {"rows": len(examples), "parameters": len(team.values)}
             dev_set = DevSet(data.dev, system, options["threads"])
-            trainer = Trainer(folder, settings, examples, batches, dev_set, team)
+            files = RunFolder(folder, system, team.values, team.moments)
+            files.progress.workers = team.size
             if parents:
                 parents.hand_down(system, examples)
             if saved:
-                trainer.restore()
-                if trainer.progress.is_finished(settings):
+                files.load_checkpoint()
+                files.progress.epoch = files.progress.step / len(batches)
+                if files.progress.is_finished(settings):
                     note(f"{folder} is finished. Raise --epochs, --steps or --patience to go on")
                     return []
+            trainer, progress = Trainer(files, examples, batches, dev_set, team), files.progress
             note(_describe(system, trainer, options["device"]))
             with collected_signals() as signals:
-                system.save(folder)
+                files.begin()
                 trainer.run(signals, on_step)
+        if folder.name == STAGING:
+            adopt_staged(folder := folder.parent)
+    if not progress.is_finished(settings):
+        advice = "To go on, repeat the command with --resume, and with no --overwrite"
+        note(f"saved at step {progress.step}. {advice}")
+        return signals
+    if progress.step < batches.steps:
+        note(f"stopped early: no better in {progress.stalled} validations (--patience)")
+    note(f"kept step {progress.best_step}, {describe(progress.best)}, in {folder}")
     return signals
 
 

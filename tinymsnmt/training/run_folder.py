@@ -1,27 +1,33 @@
-"""The output folder while a run owns it: the lock, the log and the checkpoint."""
+"""What a run writes as it goes: the log, the checkpoint and the best weights."""
 
 import json
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import portalocker
 
+from tinymsnmt.backend.arrays import Array, namespace, to_numpy
 from tinymsnmt.messages import InputError, note
+from tinymsnmt.nn.parameters import views
 from tinymsnmt.settings import Settings
-from tinymsnmt.system import CHECKPOINT, CONFIG, LOG, WEIGHTS, damaged, load_arrays, read_config
+from tinymsnmt.system import (
+    CHECKPOINT,
+    CONFIG,
+    LOG,
+    WEIGHTS,
+    System,
+    damaged,
+    load_arrays,
+    read_config,
+    save_arrays,
+)
 from tinymsnmt.training.validation import is_better
-
-_LOCK = ".lock"
-STAGING = ".new.tinymsnmt.partial"  # with --overwrite, the new run's folder until its first save
-_READY = ".tinymsnmt-ready"  # and then, for the moment that it takes to move its files
-
-STALE = ".tinymsnmt-stale"  # marks a model that `compare --overwrite` has yet to replace
-_OWN = [CONFIG, LOG, WEIGHTS, CHECKPOINT, "target.model", "source-*.model"]
 
 
 @dataclass
@@ -48,10 +54,84 @@ class Progress:
         at_end = self.part_done(settings) >= 1 and self.validated_step == self.step
         return at_end or 0 < settings.patience <= self.stalled
 
+    def count(self, loss: float, tokens: int, seconds: float) -> None:
+        self.target_tokens += tokens
+        self.unlogged_tokens += tokens
+        self.unlogged_loss += loss * tokens
+        self.seconds += seconds
+
+    def speed(self) -> str:
+        return f"{self.target_tokens / self.seconds:,.0f} tokens/s"
+
     def validated(self, scores: dict[str, Any], metric: str) -> None:
         self.validated_step, self.stalled = self.step, self.stalled + 1
         if not self.best or is_better(scores, self.best, metric):
             self.best_step, self.best, self.stalled = self.step, scores, 0
+
+
+class RunFolder:
+    """`values` (P,) and `moments` (2, P) are the buffers that training changes."""
+
+    def __init__(self, path: Path, system: System, values: Array, moments: Array) -> None:
+        self.path, self.system = path, system
+        self._buffers = {"values": values, "moments": moments}
+        self.progress = Progress()
+        self.recent: list[Array] = []  # the weights at the last validations, to average
+
+    def begin(self) -> None:
+        """Drops the log's lines after the checkpoint: their steps are about to be taken again."""
+        self.system.save(self.path)
+        with open(self.path / LOG, "ab") as log:
+            log.truncate(min(self.progress.log_bytes, log.tell()))
+
+    def log(self, scores: dict[str, Any]) -> None:
+        progress, tokens = self.progress, self.progress.unlogged_tokens
+        entry = {
+            "step": progress.step,
+            "epoch": round(progress.epoch, 3),
+            "loss": progress.unlogged_loss / tokens if tokens else None,
+            "target_tokens": progress.target_tokens,
+            "seconds": round(progress.seconds, 4),
+        }
+        with open(self.path / LOG, "ab") as log:
+            log.write(json.dumps(entry | scores).encode() + b"\n")
+            progress.log_bytes = log.tell()
+        progress.unlogged_loss, progress.unlogged_tokens = 0.0, 0
+
+    def save_model(self, weights: Array) -> None:
+        save_arrays(self.path / WEIGHTS, views(self.system.network, weights))
+
+    def has_checkpoint(self) -> bool:
+        return (self.path / CHECKPOINT).exists()
+
+    def save_checkpoint(self) -> None:
+        arrays = {name: to_numpy(buffer) for name, buffer in self._buffers.items()}
+        if self.recent:
+            arrays["recent"] = np.stack(self.recent)
+        save_arrays(self.path / CHECKPOINT, arrays, asdict(self.progress))
+        if not self.progress.best_step:  # until a validation, the latest weights are the model
+            self.save_model(arrays["values"])
+
+    def load_checkpoint(self) -> None:
+        self.progress = read_progress(self.path, self.system.settings)
+        arrays, _ = load_arrays(self.path / CHECKPOINT)
+        for name, buffer in self._buffers.items():
+            if np.shape(arrays.get(name, [])) != buffer.shape:
+                raise damaged(self.path / CHECKPOINT, f"its sizes are not those in {CONFIG}")
+            buffer[:] = namespace(buffer).asarray(arrays[name])
+        self.recent = list(arrays.get("recent", []))
+        if (self.path / WEIGHTS).exists():
+            try:
+                load_arrays(self.path / WEIGHTS)  # a finished run must not leave a damaged model
+            except InputError as error:
+                raise InputError(f"{error}, or delete that file and --resume") from None
+        elif self.progress.best_step:
+            step = self.progress.step
+            note(f"{WEIGHTS} is gone, so the best weights are chosen anew from step {step}")
+            self.progress = replace(
+                self.progress, best={}, best_step=0, stalled=0, validated_step=0
+            )
+            self.save_checkpoint()
 
 
 def read_progress(folder: Path, settings: Settings) -> Progress:
@@ -71,6 +151,27 @@ def read_progress(folder: Path, settings: Settings) -> Progress:
             if "dev_loss" in entry:
                 progress.validated(entry, settings.metric)
     return progress
+
+
+def read_log(folder: Path) -> list[dict[str, Any]]:
+    """A kill may have cut the last line short."""
+    path = folder / LOG
+    *lines, _ = path.read_bytes().split(b"\n") if path.exists() else [b""]
+    try:
+        log = [dict(json.loads(line)) for line in lines]
+        if not all(entry.keys() >= {"step", "epoch", "seconds"} for entry in log):
+            raise ValueError("a line lacks its step")
+    except (ValueError, TypeError) as error:
+        raise damaged(path, error) from None
+    return log
+
+
+_LOCK = ".lock"
+STAGING = ".new.tinymsnmt.partial"  # with --overwrite, the new run's folder until its first save
+_READY = ".tinymsnmt-ready"  # and then, for the moment that it takes to move its files
+
+STALE = ".tinymsnmt-stale"  # marks a model that `compare --overwrite` has yet to replace
+_OWN = [CONFIG, LOG, WEIGHTS, CHECKPOINT, "target.model", "source-*.model"]
 
 
 @contextmanager
@@ -138,28 +239,3 @@ def adopt_staged(folder: Path) -> None:
         path.replace(folder / path.name)
     (folder / STALE).unlink(missing_ok=True)
     ready.rmdir()
-
-
-def append_log(folder: Path, progress: Progress, entry: dict[str, Any]) -> None:
-    with open(folder / LOG, "ab") as log:
-        log.write(json.dumps(entry).encode() + b"\n")
-        progress.log_bytes = log.tell()
-
-
-def read_log(folder: Path) -> list[dict[str, Any]]:
-    """A kill may have cut the last line short."""
-    path = folder / LOG
-    *lines, _ = path.read_bytes().split(b"\n") if path.exists() else [b""]
-    try:
-        log = [dict(json.loads(line)) for line in lines]
-        if not all(entry.keys() >= {"step", "epoch", "seconds"} for entry in log):
-            raise ValueError("a line lacks its step")
-    except (ValueError, TypeError) as error:
-        raise damaged(path, error) from None
-    return log
-
-
-def rewind_log(folder: Path, progress: Progress) -> None:
-    """Drops the lines after the checkpoint: their steps are about to be taken again."""
-    with open(folder / LOG, "ab") as log:
-        log.truncate(min(progress.log_bytes, log.tell()))

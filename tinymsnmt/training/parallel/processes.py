@@ -4,11 +4,12 @@ Threads would be simpler, but they queue for Python's lock between NumPy calls.
 """
 
 import multiprocessing
+import multiprocessing.connection
 import multiprocessing.util
 import signal
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
@@ -35,24 +36,44 @@ class Child:
         self.connection, theirs = context.Pipe()
         multiprocessing.util.register_after_fork(self.connection, type(self.connection).close)
         self.process = context.Process(target=_live, args=(life, theirs, *arguments))
-        main = sys.modules["__main__"]
+        main, default = sys.modules["__main__"], multiprocessing.get_start_method(allow_none=True)
         try:
             if method == "spawn":  # or it would run the user's script again
                 sys.modules["__main__"] = types.ModuleType("__main__")
             self.process.start()
         finally:
             sys.modules["__main__"] = main
+            multiprocessing.set_start_method(default, force=True)  # spawning would fix it for good
             theirs.close()
 
-    def send(self, *message: Any) -> None:
-        with suppress(OSError):  # it has died, which the next `recv` reports
+    def send(self, message: Any) -> None:
+        try:
             self.connection.send(message)
+        except InterruptedError:  # Ctrl-C on Windows has cut the message short
+            raise KeyboardInterrupt from None
+        except OSError:  # the child has died, which `receive` reports
+            pass
+
+    def receive(self) -> Any:
+        """Raises EOFError or OSError if the child has died."""
+        while not with_news([self]):
+            pass
+        return self.connection.recv()
 
     def close(self) -> None:
         self.process.kill()
         self.process.join()
         self.process.close()
         self.connection.close()
+
+
+def with_news(children: Collection[Child], seconds: float | None = None) -> list[Child]:
+    """Waits until some have sent a message, or have died."""
+    try:
+        ready = multiprocessing.connection.wait([each.connection for each in children], seconds)
+    except InterruptedError:  # on Windows, Ctrl-C ends a wait even if its handler only notes it
+        return []
+    return [each for each in children if each.connection in ready]
 
 
 def _live(life: Callable[..., None], *arguments: Any) -> None:

@@ -5,7 +5,7 @@ and all take the same step of Adam.
 """
 
 import multiprocessing.sharedctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -20,13 +20,13 @@ from tinymsnmt.messages import note
 from tinymsnmt.models.decodable import Sources, Targets
 from tinymsnmt.networks import build_network
 from tinymsnmt.nn import Dropout
-from tinymsnmt.nn.adam import clipping
 from tinymsnmt.nn.parameters import find_parameters, flatten
 from tinymsnmt.settings import Settings
 from tinymsnmt.training.parallel.mpi import World
 from tinymsnmt.training.parallel.processes import Child, start_method
-from tinymsnmt.training.parallel.worker import Share, Worker, serve
+from tinymsnmt.training.parallel.worker import GRADS, MOMENTS, VALUES, Share, Worker, serve
 
+Work = Callable[[Worker, list[Share], int, int, float], Scalar]  # as loop.py's take_step
 MIN_ROWS = 8  # for a worker: with fewer, it spends its time reading weights, not multiplying
 
 
@@ -72,66 +72,80 @@ class Team(ExitStack):
         size = sum(parameter.value.size for parameter in find_parameters(build()).values())
         with ExitStack() as stack:
             if method and workers > 1:
-                shared = multiprocessing.sharedctypes.RawArray("f", (3 + workers) * size)
-                memory = np.frombuffer(memoryview(shared), np.float32).reshape(3 + workers, -1)
+                shared = multiprocessing.sharedctypes.RawArray("f", (GRADS + workers) * size)
+                memory = np.frombuffer(memoryview(shared), np.float32).reshape(-1, size)
                 for k in range(1, workers):
-                    child = Child(method, serve, build, shared, workers, k, blas_threads)
+                    child = Child(method, serve, build, settings, shared, workers, k, blas_threads)
                     self._others.append(child)
                     stack.callback(child.close)
             else:
-                memory = xp.zeros((4, size), xp.float32)
+                memory = xp.zeros((GRADS + 1, size), xp.float32)
             self.network = build(np.random.default_rng(settings.seed))
-            self.values, self.moments, self.gradient = memory[0], memory[1:3], memory[3]
+            self.values, self.moments, self._grads = memory[VALUES], memory[MOMENTS], memory[GRADS]
             self.values[:] = xp.asarray(flatten(self.network))
-            self._first = Worker(self.network, memory, 0)
+            self._first = Worker(self.network, settings, memory, 0, self._meet)
             self._receive()
             stack.enter_context(threadpool_limits(blas_threads, "blas"))
             self.push(stack.pop_all())
         self._sum = world.summer(xp) if world else None  # over the ranks
         self._are_in_step = False
 
-    def step(self, sources: Sources, targets: Targets, step: int, rate: float) -> Scalar:
-        """Backpropagates, and takes a step of Adam. Returns the loss per target token."""
+    def run(self, work: Work, sources: Sources, targets: Targets, step: int, rate: float) -> Scalar:
+        """Every worker runs `work` on its shares of the batch. Returns the sum of the results."""
         if self._world:
-            return self._world.call("_step", sources, targets, step, rate)
-        return self._step(sources, targets, step, rate)
+            return self._world.call("_run", work, sources, targets, step, rate)
+        return self._run(work, sources, targets, step, rate)
 
-    def _step(self, sources: Sources, targets: Targets, step: int, rate: float) -> Scalar:
-        settings, workers, xp = self._settings, 1 + len(self._others), namespace(self.values)
-        dloss, parts, shares = 1 / sum(map(len, targets)), workers * settings.accumulate, []
-        if self._sum and not self._are_in_step:  # rank 0 alone loads a checkpoint or a parent
+    def _run(
+        self, work: Work, sources: Sources, targets: Targets, step: int, rate: float
+    ) -> Scalar:
+        self._copy_rank_0()
+        own, *theirs = self._deal(sources, targets, step)
+        common = sum(map(len, targets)), step, rate
+        for other, shares in zip(self._others, theirs, strict=True):
+            other.send((work, shares, *common))
+        result = work(self._first, own, *common) + sum(self._receive())
+        if self._sum:
+            self._sum(results := namespace(self.values).zeros(1, np.float32) + result)
+            result = scalar(results.sum())
+        return result
+
+    def _copy_rank_0(self) -> None:
+        """Once, since rank 0 alone loads a checkpoint or a parent."""
+        if self._sum and not self._are_in_step:
             for array in (self.values, *self.moments):
                 if self._rank:
                     array.fill(0)
                 self._sum(array)
             self._are_in_step = True
+
+    def _deal(self, sources: Sources, targets: Targets, step: int) -> list[list[Share]]:
+        """For each worker, `accumulate` shares. Each has a dropout seed of its own."""
+        settings, workers = self._settings, 1 + len(self._others)
+        parts = workers * settings.accumulate
         if self._world:
             sources, targets = split_batch(sources, targets, self._ranks)[self._rank]
+        shares = []
         for index, own in enumerate(split_batch(sources, targets, parts), self._rank * parts):
             seed = int(np.random.SeedSequence([settings.seed, step, index]).generate_state(1)[0])
-            drop = Dropout(settings.dropout, seed)
-            shares.append(Share(*own, drop, settings.label_smoothing, dloss))
-        loss = sum(self._call("backpropagate", [shares[k::workers] for k in range(workers)]))
-        squares = sum(self._call("sum_gradients", [[]] * workers))
-        if self._sum:
-            self._sum(self.gradient)
-            self._sum(losses := xp.zeros(1, xp.float32) + loss)
-            with np.errstate(all="ignore"):
-                loss, squares = scalar(losses.sum()), scalar(self.gradient @ self.gradient)
-        clip = clipping(squares**0.5, settings.clip_norm or 1e30)  # 0 never clips
-        betas = settings.adam_beta1, settings.adam_beta2
-        self._call("update", [[step, rate, betas, clip, settings.weight_decay]] * workers)
-        return loss
+            shares.append(Share(*own, Dropout(settings.dropout, seed)))
+        return [[share for share in shares[k::workers] if share.targets] for k in range(workers)]
 
-    def _call(self, method: str, arguments: Sequence[Sequence[Any]]) -> list[Any]:
-        """Calls a method of every worker at once, each with its own arguments."""
-        for other, own in zip(self._others, arguments[1:], strict=True):
-            other.send(method, *own)
-        return [getattr(self._first, method)(*arguments[0]), *self._receive()]
+    def _meet(self, squares: Scalar | None) -> Scalar | None:
+        """The first worker's side of `meet`. It is given squares when the gradient is summed."""
+        theirs = self._receive()
+        if squares is not None and self._sum:
+            self._sum(self._grads)
+            squares = scalar(self._grads @ self._grads)
+        elif squares is not None:
+            squares = sum(theirs, squares)
+        for other in self._others:
+            other.send(squares)
+        return squares
 
     def _receive(self) -> list[Any]:
         try:
-            results = [other.connection.recv() for other in self._others]
+            results = [other.receive() for other in self._others]
         except (EOFError, OSError):
             raise ChildProcessError(
                 "a worker process died, perhaps for lack of memory. "

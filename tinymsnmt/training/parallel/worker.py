@@ -1,4 +1,4 @@
-"""One worker's part of a training step, in three phases that all workers take together."""
+"""One core's part in a training step. It sums its gradient with the other workers'."""
 
 import traceback
 from collections.abc import Callable
@@ -11,77 +11,78 @@ from tinymsnmt.backend.arrays import Array, Scalar, blocks, scalar
 from tinymsnmt.backend.cpu import keep_freed_memory
 from tinymsnmt.messages import explain
 from tinymsnmt.models.decodable import Sources, Targets
-from tinymsnmt.nn import Dropout
-from tinymsnmt.nn.adam import adam_step
+from tinymsnmt.nn import Adam, Dropout, Parameter
 from tinymsnmt.nn.parameters import bind
+from tinymsnmt.settings import Settings
+
+VALUES, MOMENTS, GRADS = 0, slice(1, 3), 3  # rows of the shared memory; each worker has its GRADS
 
 
 class Share(NamedTuple):
-    """A worker's rows of a batch."""
+    """Some rows of a batch."""
 
     sources: Sources
     targets: Targets
     drop: Dropout
-    smoothing: float
-    dloss: float  # 1 / the target tokens of the whole batch
 
 
 class Worker:
-    """It backpropagates through the whole model, but sums and updates only its own columns.
+    """It backpropagates through the whole network, but its Adam has only a stretch of the weights.
 
-    All share `memory` (3 + workers, P): the weights, Adam's two moments, and a gradient for each.
+    `meet(x)` waits for all workers, and returns the sum of their x.
     """
 
-    def __init__(self, network: Any, memory: Array, index: int) -> None:
-        self._network, self._grads = network, memory[3 + index]
-        bind(network, memory[0], self._grads)
-        start, stop = (memory.shape[1] * k // (len(memory) - 3) for k in (index, index + 1))
-        self._columns = memory[:, start:stop]
-        keep_freed_memory(memory.shape[1])
-
-    def backpropagate(self, *shares: Share) -> Scalar:
-        """Takes the shares one after another. Returns their part of the batch's mean loss."""
-        self._grads.fill(0)
-        return sum(self._add_gradient(*share) for share in shares if share.targets)
-
-    def _add_gradient(
-        self, sources: Sources, targets: Targets, drop: Dropout, smoothing: float, dloss: float
-    ) -> Scalar:
-        with np.errstate(all="ignore"):  # the trainer reports a divergence, with advice
-            loss, backward = self._network(sources, targets, drop, smoothing)
-            backward(dloss)
-        return scalar(loss) * dloss
+    def __init__(
+        self, network: Any, settings: Settings, memory: Array, index: int, meet: Callable[..., Any]
+    ) -> None:
+        self.network, self.settings, self._meet = network, settings, meet
+        bind(network, memory[VALUES], memory[GRADS + index])
+        workers, size = len(memory) - GRADS, memory.shape[1]
+        stretch = memory[:, size * index // workers : size * (index + 1) // workers]
+        self._blocks = [stretch[:, block] for block in blocks(stretch[VALUES])]  # to fit the cache
+        parameters = [Parameter(block[VALUES]) for block in self._blocks]
+        for parameter, block in zip(parameters, self._blocks, strict=True):
+            parameter.grad = block[GRADS]
+        betas, decay = (settings.adam_beta1, settings.adam_beta2), settings.weight_decay
+        self.adam = Adam(parameters, settings.learning_rate, betas, settings.clip_norm, decay)
+        self.adam.moments = [block[MOMENTS] for block in self._blocks]
+        keep_freed_memory(size)
 
     def sum_gradients(self) -> Scalar:
-        """Adds all gradients into the first worker's. Returns its columns' sum of squares."""
-        total, *others = self._columns[3:]
+        """Moves all workers' gradients into the one that Adam reads. Returns its whole length."""
+        self._meet(None)  # all have finished their backward passes
         squares = 0.0
-        with np.errstate(all="ignore"):
-            for block in blocks(total):
-                for other in others:
-                    total[block] += other[block]
-                squares += scalar(total[block] @ total[block])
-        return squares
-
-    def update(self, step: int, rate: float, betas: Any, clip: Scalar, decay: float) -> None:
-        if decay:  # apart from the gradient, as in AdamW (Loshchilov and Hutter 2019)
-            self._columns[0] *= max(0.0, 1 - rate * decay)
-        with np.errstate(all="ignore"):
-            values, moments, grads = self._columns[0], self._columns[1:3], self._columns[3]
-            adam_step(values, grads, moments, step, rate, betas, clip)
+        for block in self._blocks:
+            total, *others = block[GRADS:]
+            for other in others:
+                total += other
+                other.fill(0)
+            squares += scalar(total @ total)
+        return self._meet(squares) ** 0.5
 
 
 def serve(
-    connection: Any, build: Callable[[], Any], shared: Any, workers: int, index: int, threads: int
+    connection: Any,
+    build: Callable[[], Any],
+    settings: Settings,
+    shared: Any,
+    workers: int,
+    index: int,
+    threads: int,
 ) -> None:
-    """A worker's life in a child process: it runs the methods that it is sent."""
+    """A worker's life in a child process: it runs the functions that it is sent."""
+
+    def exchange(message: Any) -> Any:
+        connection.send(message)
+        return connection.recv()
+
     threadpool_limits(threads, "blas")
-    worker = Worker(build(), np.frombuffer(shared, np.float32).reshape(3 + workers, -1), index)
+    memory = np.frombuffer(shared, np.float32).reshape(GRADS + workers, -1)
+    worker = Worker(build(), settings, memory, index, exchange)
     result: Any = None  # the first answer says that it is ready
     while True:
-        connection.send(result)
-        method, *arguments = connection.recv()
+        work, *arguments = exchange(result)
         try:
-            result = getattr(worker, method)(*arguments)
+            result = work(worker, *arguments)
         except Exception as error:
             result = error if explain(error) else RuntimeError(traceback.format_exc())
