@@ -61,13 +61,8 @@ def align(
     if len(columns) not in (1, len(groups)):
         raise InputError(f"give --columns once, or once for each of the {len(groups)} corpora")
     opened = [open_corpus(group, None, encoding, own) for group, own in zip(groups, cycle(columns))]
-    languages, rows, counts = align_corpora(opened, pivot, keep_incomplete)
-    for group, corpus, count in zip(groups, opened, counts, strict=True):
-        note(
-            f"{' '.join(group)} ({', '.join(corpus.languages)}): {count.rows:,} rows, of which "
-            f"{count.empty:,} have an empty cell and {count.repeated:,} repeat "
-            f"an earlier {pivot} sentence"
-        )
+    names = [" ".join(group) for group in groups]
+    languages, rows = align_corpora(opened, names, pivot, keep_incomplete)
     if not rows:
         raise InputError(f"no {pivot} sentence is in every corpus. Check --pivot and the files")
     paths = [Path(f"{out}.{language}") for language in languages]
