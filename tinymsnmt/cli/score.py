@@ -67,7 +67,7 @@ def _sentences(
     path = None if name == "-" else Path(name).expanduser()
     kind = path and path.exists() and format_of(path, [target] if target else [], encoding)
     if path and kind and target:
-        corpus = open_corpus(path, [target], encoding, columns, as_written=True)
+        corpus = open_corpus(path, [target], encoding, columns, as_written=True, keep_empty=True)
         return ((text, "") for (text,) in corpus.rows)
     # A TSV file with no tab is a column of sentences.
     if kind and (kind != "TSV" or any("\t" in line for line in read_lines(path, encoding))):
@@ -75,4 +75,4 @@ def _sentences(
             f"{name} is a table ({kind}), not a sentence a line. Name the language to score, "
             "like --target en, and for a table with no header its columns, like --columns - en"
         )
-    return read_sentences(path, encoding)
+    return read_sentences(path, encoding, target or "")

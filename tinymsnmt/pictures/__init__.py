@@ -1,1 +1,1 @@
-"""Private. Showing attention: between words, as a page or a figure, and as a dictionary."""
+"""Showing attention: between words, as a page or a figure, and as a dictionary."""

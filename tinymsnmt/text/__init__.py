@@ -1,3 +1,1 @@
-"""Private. Corpora, their file formats, and subwords. Knows nothing of models."""
-
-__all__: list[str] = []
+"""Corpora, their file formats, and subwords. Knows nothing of models."""

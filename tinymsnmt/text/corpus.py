@@ -24,7 +24,7 @@ from tinymsnmt.text.languages import (
 from tinymsnmt.text.lines import PACKED, open_bytes, read_lines
 from tinymsnmt.text.normalize import normalize
 from tinymsnmt.text.records import open_records
-from tinymsnmt.text.sentences import warn_if_table
+from tinymsnmt.text.sentences import refuse_other_formats, warn_if_table
 from tinymsnmt.text.tables import open_table
 from tinymsnmt.text.tmx import read_tmx
 
@@ -72,11 +72,13 @@ def open_corpus(
     columns: Sequence[str] | None = None,
     optional: Sequence[str] = (),
     as_written: bool = False,
+    keep_empty: bool = False,
 ) -> Corpus:
     """Opens a corpus, for these languages in this order (None: for all that it has).
 
     It may lack some of the `optional` ones, whose sentences are then empty. Sentences are
-    normalised, unless they are wanted `as_written`.
+    normalised, unless they are wanted `as_written`. A table's empty rows are left out, unless
+    output has to line up with the table, and so to `keep_empty` ones.
     """
     if isinstance(columns, list | tuple):
         check_names("--columns", [name for name in columns if name != NO_COLUMN])
@@ -90,12 +92,25 @@ def open_corpus(
         note(f"{opened.where}: id is not taken for a language. If it is one, name it with --source")
     found = find_languages(wanted, opened.names, opened.where, optional)
     rows = opened.read(list(found.values()))
+    rows = _fill_gaps(rows, len(found) if keep_empty else 0, opened.where)
     if not as_written:
         rows = (list(map(normalize, row)) for row in rows)
     if len(found) < len(wanted):
         cells = (dict(zip(found, row, strict=True)) for row in rows)
         rows = ([row.get(language, "") for language in wanted] for row in cells)
     return Corpus(wanted, rows, opened.paths, [name for name in wanted if name not in found])
+
+
+def _fill_gaps(rows: Iterator[list[str]], width: int, where: str) -> Iterator[list[str]]:
+    """A table gives [] for an empty row. It gets `width` empty cells, or with 0 is left out."""
+    left_out = 0
+    for row in rows:
+        if row or width:
+            yield row or [""] * width
+        else:
+            left_out += 1
+    if left_out:
+        note(f"{where}: left out {left_out:,} of its rows, as empty or a copy of the header")
 
 
 def _open(
@@ -142,6 +157,7 @@ def _open_file(
     columns: Sequence[str] | None,
 ) -> Opened:
     ending = _ending(path)
+    refuse_other_formats(path, languages or [])
     if ending.lower() not in _FORMATS and not columns:
         if named := [name for name in languages or [] if matches(name, [ending])]:
             if set(needed) - {named[0]}:

@@ -27,11 +27,13 @@ def find_header(readings: Readings, wanted: Sequence[str] | None, path: Path) ->
             if (named or has_codes) and not _is_data(cells, rows):
                 candidates.append((-named, above, -len(cells), delimiter))
     if not candidates:
+        first = max((next(filter(any, rows), []) for rows in readings.values()), key=len)
+        codes = " ".join(wanted or ["de", "en"])
         raise InputError(
-            f"{path} has no header that names its languages. Put their codes above the sentences, "
-            f"with {' or '.join(map(repr, readings))} between them, or name the columns in order, "
-            f"like --columns {' '.join(wanted or ['de', 'en'])}, "
-            f"where {NO_COLUMN} skips a column"
+            f"{path} has no header that names its languages: it starts with {first!s:.80}. "
+            f"Write codes such as {codes} above the sentences, in place of any other names, with "
+            f"{' or '.join(map(repr, readings))} between them. Or, with no header, name the "
+            f"columns in order, like --columns {codes}, where {NO_COLUMN} skips a column"
         )
     _, above, _, delimiter = min(candidates)
     if any("".join(row).strip() for row in readings[delimiter][:above]):

@@ -1,11 +1,12 @@
 """A corpus with a file for each language, aligned line by line."""
 
 import re
+import tarfile
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, repeat, zip_longest
 from pathlib import Path
 
-from tinymsnmt.messages import InputError
+from tinymsnmt.messages import InputError, note
 from tinymsnmt.text.languages import Opened, is_language, matches
 from tinymsnmt.text.lines import PACKED
 from tinymsnmt.text.normalize import normalize
@@ -13,8 +14,8 @@ from tinymsnmt.text.sentences import Sentence, read_sentences
 
 _AFTER_PREFIX = re.compile(rf"\.([\w-]+)(?:\.txt|\.xml|\.sgm)?{PACKED}")
 # These look like language codes, and count as one only when asked for by name.
-_NOT_ENDINGS = {"tsv", "csv", "tmx", "txt", "xml", "gz", "xz", "zip", "tar", "ids", "log", "md"}
-_NOT_ENDINGS |= {"py", "sh", "bak", "old", "tmp", "out"}
+_NOT_ENDINGS = {"tsv", "csv", "tmx", "txt", "xml", "gz", "xz", "zip", "md", "py", "tmp", "out"}
+_DOUBTFUL_ENDINGS = {"bak", "ids", "log", "old", "sh"}  # bak is also Bashkir, for example
 
 
 def open_prefix(prefix: Path, needed: Sequence[str], encoding: str | None) -> Opened:
@@ -23,14 +24,23 @@ def open_prefix(prefix: Path, needed: Sequence[str], encoding: str | None) -> Op
     for path in sorted(beside, key=lambda path: (len(path.name), path)):  # train.de before .de.gz
         ending = _AFTER_PREFIX.fullmatch(path.name, len(prefix.name))
         if ending and path.name.startswith(prefix.name) and not path.is_dir():
+            if ending[1] == "tar" and path.is_file() and tarfile.is_tarfile(path):
+                continue  # any other is in Rarámuri
             files.setdefault(ending[1], path)
     for language in needed or ([] if files else ["LANGUAGE"]):
         if not matches(language, files):
+            if prefix.is_dir():
+                raise InputError(
+                    f"{prefix} is a folder. Give the prefix of the files in it, like "
+                    f"{prefix / 'train'} for train.{language}, or name each, like {language}=FILE"
+                )
             raise InputError(
                 f"found neither the file {prefix} nor {prefix}.{language} (which may end in .gz, "
                 f".xz, .bz2 or .txt). Check the path, or name the file, like {language}=FILE"
             )
-    languages = [name for name in files if is_language(name) and name not in _NOT_ENDINGS]
+    languages = [x for x in files if is_language(x) and x not in _NOT_ENDINGS | _DOUBTFUL_ENDINGS]
+    for name in [] if needed else sorted(_DOUBTFUL_ENDINGS & files.keys()):
+        note(f"{files[name]} is not taken for a language. If it is one, give it as {name}=FILE")
     return open_files(files, str(prefix), encoding)._replace(languages=languages)
 
 
@@ -40,7 +50,8 @@ def open_files(files: Mapping[str, Path], where: str, encoding: str | None) -> O
         for path in paths:
             if not path.exists():
                 raise InputError(f"{path} does not exist. Check the path")
-        return side_by_side([read_sentences(path, encoding) for path in paths], [*map(str, paths)])
+        sentences = [read_sentences(files[name], encoding, name) for name in names]
+        return side_by_side(sentences, list(map(str, paths)))
 
     return Opened(where, list(files), list(files), read, [*filter(Path.exists, files.values())])
 

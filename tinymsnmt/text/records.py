@@ -34,6 +34,8 @@ def open_records(records: Iterable[tuple[int, Any]], path: Path | None = None) -
             yield number, cells
 
     spool = Spool(checked())
+    if not shapes:
+        raise InputError(f"{where} is empty: it has no rows. Check the file")
     variants = defaultdict[str, list[str]](list)
     for name in filter(is_language, names):
         variants[name.partition("-")[0]].append(name)
@@ -58,7 +60,10 @@ def open_records(records: Iterable[tuple[int, Any]], path: Path | None = None) -
             row = [next((cells[key] for key in group if key in cells), "") for group in groups]
             if None in row:
                 name = chosen[row.index(None)]
-                raise InputError(f"{place} {number}: {name} must be a string or null")
+                raise InputError(
+                    f"{place} {number}: {name} must be a string or null. If it is a whole column, "
+                    'save the table by rows, as pandas does with to_json(orient="records")'
+                )
             yield row
 
     languages = [merged_into.get(x, x) for x in languages_among(names.values(), with_text)]

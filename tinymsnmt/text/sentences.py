@@ -2,15 +2,17 @@
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, repeat, zip_longest
 from pathlib import Path
 
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.text.lines import MAX_LINE, name_of, read_lines
+from tinymsnmt.text.lines import MAX_LINE, PACKED, name_of, read_lines
 
 # IWSLT's and WMT's files look like XML but are not well formed, so no XML parser accepts them.
-_SEG_FILE = re.compile(r"\s*<(\?xml|!DOCTYPE|mteval|srcset|refset|tstset|dataset|seg)[\s>]", re.I)
+XML_START = re.compile(
+    r"\s*<(\?xml|!DOCTYPE|mteval|srcset|refset|tstset|dataset|seg|tmx|xliff)[\s>]", re.I
+)
 _SEG = re.compile(r"(<seg(?:\s[^<>]*)?>|</seg>)", re.I)
 _TALK_FILE = re.compile(r"\s*<(doc\s|(url|talkid|keywords)>.*</\2>\s*$)", re.I)
 _TALK_DATA = re.compile(
@@ -20,17 +22,30 @@ _TALK_DATA = re.compile(
 _DOCUMENT = re.compile(r"""<doc\s[^<>]*?docid=["']([^"']*)""", re.I)
 _TABLE_ROW = re.compile(r'\s*\{\s*"|\s*[^\s][^\t]*\t\s*\S')
 _ENOUGH_ROWS = 20  # to take a file for a table
+_OTHER_FORMATS = {"XLIFF": r"\w*xliff|xlf", "gettext's PO": "pot?"}  # by the name's ending
+EXPORT = "Export it as TMX or CSV, or as a text file for each language"
 
 Sentence = tuple[str, str]  # the text, and the document's name if there is one
 
 
-def read_sentences(path: Path | None, encoding: str | None) -> Iterator[Sentence]:
+def refuse_other_formats(path: Path, languages: Sequence[str]) -> None:
+    for name, endings in _OTHER_FORMATS.items():
+        found = re.search(rf"\.({endings}){PACKED}$", path.name, re.I)
+        if found and found[1] not in languages:
+            raise InputError(f"{path} is in {name} format, which cannot be read. {EXPORT}")
+
+
+def read_sentences(
+    path: Path | None, encoding: str | None, language: str = ""
+) -> Iterator[Sentence]:
+    if path:
+        refuse_other_formats(path, [language])
     lines, where = read_lines(path, encoding), name_of(path)
     blank = 0
     for first in lines:
         if first.strip():
             name = Path(where).name
-            is_seg_file = bool(_SEG_FILE.match(first))
+            is_seg_file = bool(XML_START.match(first))
             lines = chain([first], lines)
             if is_seg_file or _TALK_FILE.match(first) or ".tags." in name:
                 if not re.search(r"\.(xml|sgm|tags)\b", name):
@@ -65,14 +80,15 @@ def warn_if_table(lines: Iterator[str], where: str) -> Iterator[str]:
 def _segments(lines: Iterator[tuple[int, str]], where: str, talk: bool) -> Iterator[Sentence]:
     """The text of each <seg>. In a talk (train.tags.*), also each line that is not about it."""
     segment = None  # the text so far, inside a <seg>
-    document, in_description = "", False
+    document, in_description, has_segments = "", False, False
     for number, line in lines:
         parts = _SEG.split(line + " ")  # text, tag, text, ...
-        if segment is None and re.match(r"\s*<(dataset|tmx)[\s>]", line):
+        if not (has_segments or talk) and (root := re.search(r"<(dataset|tmx|xliff)[\s>]", line)):
             raise InputError(
-                f"{where}, line {number}: this XML has several languages in one file. "
-                "Export a file for each language, or give a .tmx file alone"
+                f"{where}, line {number}: this XML ({root[1].upper()}) has several languages in "
+                "one file. Export a text file for each language, or give a .tmx file alone"
             )
+        has_segments |= len(parts) > 1
         if start := _DOCUMENT.search(line):
             document = start[1]
         if talk and segment is None and len(parts) == 1:
@@ -100,6 +116,8 @@ def _segments(lines: Iterator[tuple[int, str]], where: str, talk: bool) -> Itera
                 segment = ""
     if segment is not None or in_description:
         raise InputError(f"{where} ends inside a <seg> or <description>. Check that it is whole")
+    if not (has_segments or talk):
+        raise InputError(f"{where} is XML with no sentences in <seg> elements. {EXPORT}")
 
 
 def _unescape(text: str) -> str:

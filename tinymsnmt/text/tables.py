@@ -4,13 +4,14 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice, tee
+from itertools import chain, islice, repeat, tee
 from pathlib import Path
 
-from tinymsnmt.messages import InputError, note
+from tinymsnmt.messages import InputError
 from tinymsnmt.text.header import HEADER_WITHIN, find_header, fit_columns
 from tinymsnmt.text.languages import NO_COLUMN, Opened, is_language, is_row_name, languages_among
 from tinymsnmt.text.lines import read_lines
+from tinymsnmt.text.sentences import EXPORT, XML_START
 
 _Lines = Iterator[tuple[int, str]]  # with their numbers
 _Rows = Iterator[tuple[int, list[str]]]
@@ -29,6 +30,14 @@ def open_table(
         start.append((number, line))
         if not (columns or path.is_file()) and sum(map(is_language, re.split('[\t,;"]', line))) > 1:
             break  # rows on a pipe must not wait for later ones
+    first = next((line for _, line in start if line.strip()), "")
+    if not (first or columns):
+        raise InputError(f"{path} is empty. Check the file")
+    if XML_START.match(first):
+        raise InputError(f"{path} is XML, such as XLIFF, and not a table. {EXPORT}")
+    has_tabs = any("\t" in line for _, line in start)
+    if delimiters == "\t" and not (has_tabs or columns) and re.search("[,;]", first):
+        delimiters = ",;\t"  # a CSV file under another name, if its header says so
     readings = {d: [_cells([x[: csv.field_size_limit()]], d) for _, x in start] for d in delimiters}
     delimiter, header_line, header = (
         fit_columns(readings, columns, path) if columns else find_header(readings, wanted, path)
@@ -42,7 +51,7 @@ def open_table(
 
     def read(names: list[str]) -> Iterator[list[str]]:
         picks = [header.index(name) for name in names]
-        left_out = pending = 0  # empty rows at the end are not worth a note
+        pending = 0  # empty rows, held back because those at the end do not count
         for number, cells in rows:
             if not "".join(cells).strip() or (header_line and len(cells) > 1 and cells == header):
                 pending += 1
@@ -52,10 +61,9 @@ def open_table(
                     f"{path}, line {number}: {len(cells)} cells in a table of {len(header)} "
                     f"columns. Look for a missing or extra {delimiter!r}"
                 )
-            left_out = pending
+            yield from repeat([], pending)
             yield [cells[pick] for pick in picks]
-        if left_out:
-            note(f"{path}: left out {left_out:,} of its rows, as empty or a copy of the header")
+            pending = 0
 
     examples = (zip(header, row, strict=False) for row in readings[delimiter][header_line:])
     with_text = {name for row in examples for name, cell in row if " " in cell.strip()}

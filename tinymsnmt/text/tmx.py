@@ -10,6 +10,7 @@ from xml.parsers import expat
 
 from tinymsnmt.messages import InputError
 from tinymsnmt.text.lines import MAX_LINE, as_text, open_bytes
+from tinymsnmt.text.sentences import EXPORT
 
 MAX_DEPTH = 100
 _CODES = {"bpt", "ept", "it", "ph", "ut"}  # they hold the original document's markup, not text
@@ -84,6 +85,8 @@ class _Reader:
         self._open.append(element)
         if len(self._open) > MAX_DEPTH:
             self.refuse(f"elements are nested more than {MAX_DEPTH} deep")
+        if element == "xliff":
+            raise InputError(f"{self.path} is XLIFF, and not TMX. {EXPORT}")
         if element == "tuv":
             self._language = attributes.get("xml:lang") or attributes.get("lang", "")
             self._segment = ""
