@@ -9,6 +9,20 @@ from tinymsnmt.nn import Dropout, Layer, Linear, Parameter
 
 X, W = np.random.default_rng(0).normal(size=(2, 3, 4))
 
+MASK = np.arange(4) < np.array([[4], [1], [3]])
+
+
+def verdicts(report):
+    return [line.split()[-1] for line in str(report).splitlines()]
+
+
+def elementwise(f, slope, factor=1):
+    return lambda x: (f(x), lambda dy: factor * dy * slope(x))
+
+
+def tanh_slope(x):
+    return 1 - np.tanh(x) ** 2
+
 
 def scale(x, w):
     return x * w, lambda dy: (dy * w, dy * x)
@@ -43,7 +57,7 @@ def test_only_the_wrong_gradient_is_blamed(size, factor):
 
     report = check_gradients(wrong, X, W)
     assert not report.ok
-    assert [line.split()[-1] for line in str(report).splitlines()] == ["ok", "WRONG"]
+    assert verdicts(report) == ["ok", "WRONG"]
 
 
 def test_a_layer_with_its_own_dropout_is_checked_and_left_as_it_was():
@@ -89,8 +103,11 @@ def test_parameters_are_never_skipped_silently():
     assert not check_gradients(partial(wrong), X).ok
     assert not check_gradients(Plain(gain=7), X).ok
     assert check_gradients(lambda layer, x: layer(x), wrong, X).errors["layer.w"] > 1
-    with pytest.raises(InputError, match="Pass the layer itself"):
-        check_gradients(lambda x: wrong(x), X)
+    assert check_gradients(partial(lambda layer, x: layer(x), wrong), X).errors["layer.w"] > 1
+    layers = [wrong]
+    for from_outside in (lambda x: wrong(x), lambda x: layers[0](x)):
+        with pytest.raises(InputError, match="Pass the layer itself"):
+            check_gradients(from_outside, X)
 
 
 def test_constants_containers_and_sharp_curves_are_no_obstacle():
@@ -101,7 +118,7 @@ def test_constants_containers_and_sharp_curves_are_no_obstacle():
         return (weights["x"] * factor + mask, X.argmax(0)), backward
 
     report = check_gradients(masked, {"x": X}, np.array([0, 0, 0, -np.inf]), 2.0)
-    assert (report.ok, list(report.errors)) == (True, ["weights[x]"])
+    assert (report.ok, list(report.errors)) == (True, ["weights[x]", "factor"])
     assert check_gradients(lambda x: ((x, 2 * x), lambda both: both[0] + 2 * both[1]), X).ok
     assert check_gradients(lambda p: (np.log(p), lambda dy: dy / p), np.array([0.001, 0.2])).ok
 
@@ -155,3 +172,187 @@ def test_pytest_shows_the_wrong_line_of_a_failed_report():
     report = check_gradients(Noisy(gain=2), X)
     with pytest.raises(AssertionError, match=r"^w .*should be.*WRONG"):
         assert report.ok, report
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_seed_for_the_inputs_hides_a_fault(seed):
+    x, w = (rng := np.random.default_rng(seed)).normal(size=(4, 3)), rng.normal(size=(3, 3))
+    assert not check_gradients(lambda x, w: (x @ w, lambda dy: (dy @ w.T, dy.T @ x)), x, w)
+    assert not check_gradients(lambda x: (x / np.hypot.reduce(x, 1)[:, None], np.zeros_like), x)
+    assert "dy as a factor" in str(check_gradients(lambda x: (3 * x, lambda dy: 3 * x), x))
+
+
+@pytest.mark.parametrize("x", [X, np.array(0.5)])
+@pytest.mark.parametrize(
+    "spoil",
+    [np.abs, np.square, np.sign, np.ones_like, lambda d: d.clip(0), lambda d: d.clip(None, 0)],
+)
+def test_a_backward_pass_that_bends_dy_is_wrong(x, spoil):
+    assert verdicts(check_gradients(lambda x: (2 * x, lambda dy: 2 * spoil(dy)), x)) == ["WRONG"]
+
+
+AWKWARD = {
+    "masked by -1e9": (lambda x: np.where(MASK, np.sin(x), -1e9), lambda x: MASK * np.cos(x), X),
+    "masked by -3e38": (lambda x: np.where(MASK, np.sin(x), -3e38), lambda x: MASK * np.cos(x), X),
+    "-1e9 added": (lambda x: x - 1e9 * ~MASK, np.ones_like, X),
+    "-inf added": (lambda x: x + np.where(MASK, 0, -np.inf), np.ones_like, X),
+    "-inf as input": (np.exp, np.exp, np.where(MASK, X, -np.inf)),
+    "-1e9 as input": (np.exp, np.exp, np.where(MASK, X, -1e9)),
+    "an offset in the output": (lambda x: np.tanh(x) + 1e5, tanh_slope, X),
+    "an offset in the input": (np.sin, np.cos, X + 1e9),
+    "a tiny input": (lambda x: np.sin(1e20 * x), lambda x: 1e20 * np.cos(1e20 * x), 1e-20 * X),
+    "a tiny input beside 1": (np.exp, np.exp, 1e-9 * X),
+    "a huge input": (lambda x: np.sin(x / 1e20), lambda x: np.cos(x / 1e20) / 1e20, 1e20 * X),
+    "partly saturated": (np.tanh, tanh_slope, 20 * X),
+    "near the domain's edge": (np.log, np.reciprocal, np.array([1e-12, 0.5, 1, 3])),
+    "a sharp curve": (lambda x: np.sin(1e4 * x), lambda x: 1e4 * np.cos(1e4 * x), X),
+    "near a kink": (lambda x: x.clip(1), lambda x: x > 1, np.array([1 - 1e-6, 1 + 1e-6, 0, 2])),
+    "all zeros": (np.tanh, tanh_slope, np.zeros(3)),
+    "many outputs": (np.tanh, tanh_slope, np.linspace(-2, 2, 300)),
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_values_neither_fail_a_right_gradient_nor_pass_a_wrong_one(name):
+    f, slope, x = AWKWARD[name]
+    found = [verdicts(check_gradients(elementwise(f, slope, c), x)) for c in (1, 1.001, 0)]
+    assert found == [["ok"], ["WRONG"], ["WRONG"]]
+
+
+def test_a_masked_log_softmax_needs_its_second_term():
+    def log_softmax(x, fill, second):
+        z = np.where(MASK, x, fill)
+        y = z - np.logaddexp.reduce(z, axis=1, keepdims=True)
+        return y, lambda dy: MASK * (dy - second * np.exp(y) * dy.sum(axis=1, keepdims=True))
+
+    assert check_gradients(log_softmax, X, -np.inf, 1)
+    assert "mask with -inf" in str(check_gradients(log_softmax, X, -1e9, 1))
+    assert check_gradients(log_softmax, X, -1e9, 1, tolerance=1e-3)
+    for fill in (-1e9, -1e38, -np.inf):
+        assert verdicts(check_gradients(log_softmax, X, fill, 0))[0] == "WRONG"
+
+
+@pytest.mark.parametrize("factor", [1, 1.001, 0])
+def test_a_small_output_counts_beside_a_large_one(factor):
+    def apart(x):
+        return (1e9 * x, 1e-9 * np.sin(x)), lambda a, b: 1e9 * a + factor * 1e-9 * b * np.cos(x)
+
+    def together(x):
+        outputs, backward = apart(x)
+        return np.stack(outputs), lambda dy: backward(*dy)
+
+    assert check_gradients(apart, X).ok == check_gradients(together, X).ok == (factor == 1)
+
+
+@pytest.mark.parametrize("factor", [1, 2, 0])
+@pytest.mark.parametrize(
+    ("f", "slope", "x"),
+    [
+        (lambda x: x + 1e18, np.ones_like, X),
+        (lambda x: np.tanh(x) + 1e18, tanh_slope, X),
+        (np.tanh, tanh_slope, np.array([30.0, -40.0])),
+        (np.square, lambda x: 2 * x, np.zeros(2)),
+    ],
+)
+def test_what_cannot_be_measured_is_not_ok(f, slope, x, factor):
+    report = check_gradients(elementwise(f, slope, factor), x)
+    assert (report.ok, verdicts(report)) == (False, ["UNSURE"])
+    assert "rounding hides" in repr(report)
+
+
+@pytest.mark.parametrize(("f", "factor"), [(np.positive, 0), (np.positive, 2), (np.sin, 2)])
+def test_an_input_that_another_drowns_is_not_ok(f, factor):
+    def add(x, z):
+        return 1e9 * x + 1e-9 * f(z), lambda dy: (1e9 * dy, factor * 1e-9 * dy)
+
+    assert verdicts(check_gradients(add, X, W)) == ["ok", "UNSURE"]
+
+
+def test_a_gradient_that_cancels_to_zero_is_right():
+    def softmax(x, shift):
+        p = np.exp(x + shift) / np.exp(x + shift).sum()
+        return p, lambda dp: (dx := p * (dp - p @ dp), dx.sum())
+
+    assert check_gradients(softmax, X[0], 0.3)
+
+
+def test_a_number_is_checked_if_it_gets_a_gradient_and_listed_if_not():
+    def times(x, rows, a, da):
+        return a * x[rows], lambda dy: (a * dy, *[(dy * x).sum() * da] * (da > 0))
+
+    def check(da):
+        return check_gradients(partial(times, da=da), X, np.arange(3), 1.5)
+
+    assert (verdicts(check(1)), verdicts(check(2))) == (["ok", "ok"], ["ok", "WRONG"])
+    assert (check(0).ok, list(check(0).unchecked)) == (True, ["a"])
+
+
+@pytest.mark.parametrize("x", [np.arange(4), 2])
+def test_a_gradient_for_integers_is_not_ok(x):
+    report = check_gradients(scale, x, W[0] if np.ndim(x) else np.array(0.5))
+    assert not report.ok
+    assert re.search(r"^x .*pass floats", repr(report))
+
+
+def test_a_right_gradient_that_fails_gets_its_cause():
+    def noisy(x, rng):
+        keep = (rng or np.random.default_rng()).random(x.shape)
+        return x * keep, lambda dy: dy * keep
+
+    relu = partial(elementwise, lambda x: x.clip(0), lambda x: x > 0)
+    for report, cause in [
+        (check_gradients(noisy, X, None), "other random numbers"),
+        (check_gradients(relu(), np.array([2.0, 0.0])), "at [1], for output[1]: the function has"),
+        (check_gradients(elementwise(np.log, np.reciprocal), X), "not finite"),
+    ]:
+        assert (report.ok, verdicts(report)) == (False, ["UNSURE"])
+        assert cause in str(report)
+    assert check_gradients(noisy, X, np.random.default_rng(1))
+    assert verdicts(check_gradients(relu(2), np.array([0.0, 2.0]))) == ["WRONG"]
+
+
+def test_a_straight_through_gradient_is_wrong_though_long_steps_agree_with_it():
+    assert verdicts(check_gradients(elementwise(np.round, np.ones_like), X)) == ["WRONG"]
+
+
+@pytest.mark.parametrize("factor", [1, 2])
+def test_code_that_returns_a_cache(factor):
+    class Product:
+        def forward(self, x, w):
+            self.x = x
+            return x * w, w
+
+        def backward(self, dy, w):
+            return dy * w, factor * dy * self.x
+
+    def two(x):
+        return 2 * x, 3 * x, None
+
+    product = Product()
+    for report in [
+        check_gradients(product.forward, X, W, backward=product.backward),
+        check_gradients(two, X, backward=lambda a, b, _: 2 * a + 3 * b * factor),
+        check_gradients(lambda x: ((x, x), 1), X, backward=lambda d, _: d[0] + d[1] * factor),
+    ]:
+        assert report.ok == (factor == 1)
+    with pytest.raises(InputError, match="and then the cache"):
+        check_gradients(two, X, backward=lambda: None)
+
+
+def test_the_adapters_that_the_error_shows_work():
+    class Square:
+        def forward(self, x):
+            self.x = x
+            return x * x
+
+        def backward(self, dy):
+            return 2 * dy * self.x
+
+    names = {"check_gradients": check_gradients, "x": X, "layer": Square()}
+    names |= {"forward": lambda x: (x * x, x), "backward": lambda dy, x: 2 * dy * x}
+    names |= {"f": lambda x: (x * x).sum(), "gradient": lambda x: 2 * x}
+    for function in (Square(), Square().forward, names["f"], names["forward"]):
+        with pytest.raises(InputError) as error:
+            check_gradients(function, X)
+        adapters = re.findall(r"^ +(check_gradients.*)", str(error.value), re.M)
+        assert [eval(adapter, names).ok for adapter in adapters] == [True] * 3

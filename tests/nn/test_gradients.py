@@ -38,9 +38,28 @@ def test_an_error_of_a_hundredth_is_caught(name):
 def test_an_error_deep_in_a_model_is_blamed_on_what_lies_behind_it():
     model, *arguments = gradcheck.cases(np)["luong, 1 source"]
     model.bridge = SlightlyWrong(model.bridge)
-    errors = check_gradients(model, *arguments).errors
+    errors = check_gradients(gradcheck.along_directions(model), *arguments).errors
     wrong = {name.split(".")[0] for name, error in errors.items() if error > 1e-6}
     assert wrong == {"encoders", "bridge"}
+
+
+def test_one_wrong_element_shows_along_the_directions():
+    class OneWrong(nn.Layer):
+        def __init__(self, inner):
+            self.inner, self.xp = inner, np
+
+        def __call__(self, *arguments):
+            loss, backward = self.inner(*arguments)
+
+            def spoilt(dloss):
+                backward(dloss)
+                self.inner.decoder.U.grad[1, 2] *= 1.01
+
+            return loss, spoilt
+
+    model, *arguments = gradcheck.cases(np)["bahdanau, 1 source"]
+    errors = check_gradients(gradcheck.along_directions(OneWrong(model)), *arguments).errors
+    assert [name for name, error in errors.items() if error > 1e-6] == ["inner.decoder.U"]
 
 
 def test_the_checks_run_every_backward_pass():

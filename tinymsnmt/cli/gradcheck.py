@@ -21,16 +21,49 @@ _TARGETS = [[2], [4, 4, 2], [3, 2]]
 
 
 def gradcheck(device: str = "cpu") -> int:
-    """A GPU is not the default, because it would make millions of tiny launches."""
+    """A GPU is not the default, because it would make a great many tiny launches."""
     checks, failures = cases(array_library(device)), 0
     print(f"{'float64':24}{'arrays':>6}{'worst error':>13}  result  worst array")
-    for name, arguments in checks.items():
-        report = check_gradients(*arguments)
+    for name, (function, *arguments) in checks.items():
+        is_model = isinstance(function, RNN | transformer.Transformer)
+        report = check_gradients(along_directions(function) if is_model else function, *arguments)
         worst, error = max(report.errors.items(), key=lambda item: (item[1] != item[1], item[1]))
-        result = "ok" if report.ok else "WRONG"
+        result = "ok" if report.ok else "WRONG" if "WRONG" in str(report) else "UNSURE"
         print(f"{name:24}{len(report.errors):6}{error:13.1e}  {result:6}  {worst}", flush=True)
         failures += not report.ok
     return 1 if failures else 0
+
+
+def along_directions(model: Any) -> Callable[..., Any]:
+    """`model`, with two parameters in place of each array: how far it moves in two directions.
+
+    The directions are random, so an error in any element of a gradient shows in their slopes. That
+    takes four forward passes for an array, instead of two for each of its elements.
+    """
+    xp, rng, weights = model.xp, np.random.default_rng(2), model.parameters()
+    starts = {name: weight.value for name, weight in weights.items()}
+    directions = {name: xp.asarray(rng.normal(size=(2, x.size))) for name, x in starts.items()}
+
+    class Moved(nn.Layer):
+        def __init__(self) -> None:
+            vars(self).update({name: nn.Parameter(xp.zeros(2)) for name in weights})
+
+        def __call__(self, *arguments: Any) -> tuple[Array, Backward]:
+            for name, distance in vars(self).items():
+                move = distance.value @ directions[name]
+                weights[name].value = starts[name] + move.reshape(starts[name].shape)
+            loss, backward_model = model(*arguments)
+
+            def backward(dloss: Array) -> None:
+                for weight in weights.values():
+                    weight.grad = xp.zeros_like(weight.value)
+                backward_model(dloss)
+                for name, distance in vars(self).items():
+                    distance.grad += directions[name] @ weights[name].grad.reshape(-1)
+
+            return loss, backward
+
+    return Moved()
 
 
 class _WithMask(nn.Layer):
@@ -43,9 +76,9 @@ class _WithMask(nn.Layer):
         return self.layer(x, *others, self.mask)
 
 
-def cases(xp: Any) -> dict[str, tuple[Callable[..., Any], *tuple[Any, ...]]]:
+def cases(xp: Any, seed: int = 1) -> dict[str, tuple[Callable[..., Any], *tuple[Any, ...]]]:
     """The arguments of `check_gradients`, by name, on the device of `xp`."""
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(seed)
 
     def normal(*shape: int) -> Array:
         return xp.asarray(rng.standard_normal(shape))
@@ -84,14 +117,16 @@ def cases(xp: Any) -> dict[str, tuple[Callable[..., Any], *tuple[Any, ...]]]:
         maxout = 4 if n == 2 else 3  # with one and three sources, the output is tied
         for name, kind, sizes in (
             ("luong", RNN, Sizes(3, H, 2, maxout, 2 if n == 1 else 1, "luong")),
-            ("bahdanau", RNN, Sizes(3, H, 2, maxout, None if n == 1 else 1)),
+            ("bahdanau", RNN, Sizes(3, H, 2, maxout, None if n == 1 else 1, "bahdanau")),
             ("transformer", transformer.Transformer, transformer.Sizes(E, 3, 1 + (n == 1), heads)),
         ):
             model = kind([V] * n, V, sizes, rng)  # type: ignore[arg-type]
             table[f"{name}, {n} source{'s' * (n > 1)}"] = model, _SOURCES[:n], _TARGETS, drop, 0.1
     for function, *_ in table.values():
         if isinstance(function, nn.Layer):
-            for parameter in function.parameters().values():
+            for name, parameter in function.parameters().items():
                 # Random biases too: zeros would hide errors, and put maxout on its kink.
                 parameter.value = normal(*parameter.value.shape) * 0.6
+                if name.endswith("widen.b"):  # or all of a block's ReLUs may be off, and untested
+                    parameter.value = abs(parameter.value) + 0.5
     return table
