@@ -17,7 +17,8 @@ from tinymsnmt.models.decodable import BOS, EOS, Sources
 from tinymsnmt.models.rnn import RNN
 from tinymsnmt.nn.decoder import Luong
 
-Memory = tuple[Tensor, Tensor, Tensor]  # keys, values, mask
+Memory = tuple[Tensor, ...]  # keys, values, mask, and (B, sources, S): where each source is
+State = tuple[Tensor, ...]  # s, c, and each encoder's track (B, 1 + S)
 
 
 def pad(sentences: Sequence[Sequence[int]], device: torch.device) -> tuple[Tensor, Tensor]:
@@ -29,14 +30,17 @@ def pad(sentences: Sequence[Sequence[int]], device: torch.device) -> tuple[Tenso
 class Source(nn.Module):
     """An encoder and its attention."""
 
-    def __init__(self, V: int, E: int, G: int, H: int, A: int, luong: bool) -> None:
+    def __init__(self, V: int, E: int, G: int, H: int, A: int, luong: bool, jumps: int) -> None:
         super().__init__()
         self.embedding, self.lstm = nn.Embedding(V, E), nn.LSTM(E, G, bidirectional=True)
         self.norm = nn.LayerNorm(2 * G) if luong else None
         self.key, self.query = nn.Linear(2 * G + E * luong, A), nn.Linear(H, A, bias=False)
         self.v = nn.Parameter(torch.zeros(A))
+        self.theta = nn.Parameter(torch.zeros(2 * jumps + 1)) if jumps else None
 
-    def encode(self, sentences: Sequence[Sequence[int]], drop: nn.Module) -> tuple[Memory, Tensor]:
+    def encode(
+        self, sentences: Sequence[Sequence[int]], drop: nn.Module
+    ) -> tuple[Memory, Tensor, Tensor]:
         ids, real = pad(sentences, self.v.device)
         packed = rnn.pack_padded_sequence(ids, list(map(len, sentences)), True, False)
         x = drop(self.embedding(packed.data) * self.embedding.embedding_dim**0.5)
@@ -45,13 +49,27 @@ class Source(nn.Module):
             states = states._replace(data=torch.cat([self.norm(states.data), x], 1))
         values, _ = rnn.pad_packed_sequence(states, True)
         mask = real.to(values.dtype).log()
-        return (self.key(values), values, mask), torch.cat(final.unbind(), 1)
+        starts = functional.pad(ids == EOS, (1, -1), value=True) & real
+        sources = functional.one_hot(starts.cumsum(1) - 1).transpose(1, 2).to(values.dtype)
+        track = functional.pad(starts, (0, 1)).to(values.dtype)
+        return (self.key(values), values, mask, sources), torch.cat(final.unbind(), 1), track
 
-    def attend(self, memory: Memory, s: Tensor) -> Tensor:
-        """(B, T, H) -> (B, T, D)"""
-        keys, values, mask = memory
+    def attend(self, memory: Memory, s: Tensor, track: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, T, H) -> contexts (B, T, D), and the new track."""
+        keys, values, mask, sources = memory
         scores = torch.tanh(keys.unsqueeze(1) + self.query(s).unsqueeze(2)) @ self.v
-        return torch.bmm((scores + mask.unsqueeze(1)).softmax(2), values)
+        weights = (scores + mask.unsqueeze(1)).softmax(2)
+        if self.theta is None:
+            return torch.bmm(weights, values), track
+        longest, places = len(self.theta) // 2, torch.arange(-1, mask.shape[1], device=s.device)
+        d = (places[1:] - places.unsqueeze(1)).clamp(-longest, longest)
+        first = (1 + (d.to(s.dtype) - 1) ** 2 / 4) ** -2 * (d.abs() < longest) + 0.0005
+        jumps, steps = first * self.theta.exp()[d + longest], []
+        for content in weights.unbind(1):
+            steps.append(u := content * (track @ jumps))
+            totals = (u.unsqueeze(1) * sources).sum(2, keepdim=True)
+            track = functional.pad(u / ((totals * sources).sum(1) + 1e-20), (1, 0))
+        return torch.bmm(functional.normalize(torch.stack(steps, 1), 1, 2), values), track
 
 
 class Model(nn.Module):
@@ -63,8 +81,9 @@ class Model(nn.Module):
         (V, E), (H, A) = weights["embedding.table"].shape, weights["decoder.attentions.0.U"].shape
         R, G = len(weights["readout.hidden.b"]) // 2, len(weights["encoders.0.lstm.leftward.U"])
         self.luong, n = isinstance(ours.decoder, Luong), ours.encoder_count
+        jumps = len(weights.get("decoder.jumps.0.theta", [])) // 2
         self.sources = nn.ModuleList(
-            Source(len(encoder.embedding.table.value), E, G, H, A, self.luong)
+            Source(len(encoder.embedding.table.value), E, G, H, A, self.luong, jumps)
             for encoder in ours.encoders
         )
         self.bridge, self.embedding = nn.Linear(2 * G * n, H), nn.Embedding(V, E)
@@ -105,6 +124,8 @@ class Model(nn.Module):
                 yield f"{name}.U", [of(getattr(source.lstm, f"weight_hh_{suffix}")).T]
             yield f"decoder.attentions.{k}.U", [of(source.query.weight).T]
             yield f"decoder.attentions.{k}.v", [of(source.v)]
+            if source.theta is not None:
+                yield f"decoder.jumps.{k}.theta", [of(source.theta)]
             linears[f"decoder.attentions.{k}.key"] = source.key
         E = self.embedding.embedding_dim
         yield "embedding.table", [of(self.embedding.weight)]
@@ -122,33 +143,37 @@ class Model(nn.Module):
             yield f"{name}.W", [of(linear.weight)]
             yield f"{name}.b", [of(linear.bias)]
 
-    def _start(self, sources: Sources) -> tuple[Sequence[Memory], tuple[Tensor, Tensor]]:
-        memories, finals = zip(
+    def _start(self, sources: Sources) -> tuple[Sequence[Memory], State]:
+        memories, finals, tracks = zip(
             *(m.encode(x, self.drop) for m, x in zip(self.sources, sources, strict=True)),
             strict=False,
         )
         s = torch.tanh(self.bridge(torch.cat(finals, 1)))
-        return memories, (s, torch.zeros_like(s))
+        return memories, (s, torch.zeros_like(s), *tracks)
 
     def _embed(self, ids: Tensor) -> Tensor:
         return self.drop(self.embedding(ids) * self.embedding.embedding_dim**0.5)
 
-    def _attend(self, memories: Sequence[Memory], s: Tensor) -> Tensor:
-        return torch.cat([m.attend(x, s) for m, x in zip(self.sources, memories, strict=True)], 2)
+    def _attend(
+        self, memories: Sequence[Memory], s: Tensor, tracks: Sequence[Tensor]
+    ) -> tuple[Tensor, Sequence[Tensor]]:
+        each = zip(self.sources, memories, tracks, strict=True)
+        contexts, tracks = zip(*(m.attend(x, s, track) for m, x, track in each), strict=True)
+        return torch.cat(contexts, 2), tracks
 
-    def _decode(
-        self, memories: Sequence[Memory], state: tuple[Tensor, Tensor], ys: Tensor
-    ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    def _decode(self, memories: Sequence[Memory], state: State, ys: Tensor) -> tuple[Tensor, State]:
         """Embeddings (B, T, E) -> features (B, T, .), and the last state."""
+        s, c, *tracks = state
         if self.luong:
-            states, (s, c) = self.cell(ys, tuple(x.unsqueeze(0) for x in state))
-            return torch.cat([ys, self._attend(memories, states), states], 2), (s[0], c[0])
+            states, (s, c) = self.cell(ys, (s.unsqueeze(0), c.unsqueeze(0)))
+            contexts, tracks = self._attend(memories, states, tracks)
+            return torch.cat([ys, contexts, states], 2), (s[0], c[0], *tracks)
         steps = []
         for y in ys.unbind(1):
-            x = torch.cat([y, self._attend(memories, state[0].unsqueeze(1)).squeeze(1)], 1)
-            state = self.cell(x, state)
-            steps.append(torch.cat([x, state[0]], 1))
-        return torch.stack(steps, 1), state
+            context, tracks = self._attend(memories, s.unsqueeze(1), tracks)
+            s, c = self.cell(x := torch.cat([y, context.squeeze(1)], 1), (s, c))
+            steps.append(torch.cat([x, s], 1))
+        return torch.stack(steps, 1), (s, c, *tracks)
 
     def _logits(self, features: Tensor) -> Tensor:
         f, E = self.drop(features), self.embedding.embedding_dim

@@ -14,7 +14,7 @@ import numpy as np
 CREATORS = "arange empty empty_like full ones zeros zeros_like"
 FUNCTIONS = "ascontiguousarray broadcast_to concatenate einsum split stack triu where"
 UFUNCS = "abs add cos divide exp log matmul maximum multiply sin sqrt square subtract tanh"
-METHODS = "argmax argsort astype copy fill max reshape sum swapaxes transpose"
+METHODS = "argmax argsort astype clip copy cumsum fill max reshape sum swapaxes transpose"
 BINARY = "add sub mul truediv matmul pow rshift xor"
 COMPARISONS = "lt le gt ge eq ne"
 

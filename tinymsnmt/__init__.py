@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from tinymsnmt import models, nn
 from tinymsnmt.decoding.beam import beam_search
-from tinymsnmt.decoding.outputs import Hypothesis
 from tinymsnmt.messages import InputError
 from tinymsnmt.multisource.ensemble import Ensemble
 from tinymsnmt.nn.gradcheck import GradientReport, check_gradients
 from tinymsnmt.text.toy_corpus import generate as toy_corpus
 
 if TYPE_CHECKING:
-    from tinymsnmt.decoding.translator import Translator
+    from tinymsnmt.decoding.translator import Hypothesis, Translator
     from tinymsnmt.pictures.attention import Attention, SourceAttention
     from tinymsnmt.study.compare import compare
     from tinymsnmt.study.figures import learning_curves
@@ -51,6 +50,7 @@ __all__ = [
 _HOMES = {
     "Attention": "pictures.attention",
     "SourceAttention": "pictures.attention",
+    "Hypothesis": "decoding.translator",
     "Subwords": "text.subwords",
     "Translator": "decoding.translator",
     "compare": "study.compare",

@@ -13,7 +13,7 @@ from tinymsnmt.messages import InputError
 from tinymsnmt.models import RNN, Transformer
 from tinymsnmt.multisource.hierarchical import Hierarchical
 from tinymsnmt.nn.parameters import Rng
-from tinymsnmt.settings import Settings
+from tinymsnmt.settings import LITTLE_SOURCE_DROPOUT, Settings
 
 STOCK: dict[str, type] = {"lstm": RNN, "transformer": Transformer}  # by --arch
 
@@ -30,7 +30,12 @@ def build_network(
             raise InputError(f"{kind.__name__} has no free Combiner slot. Leave out --combiner")
         kind = type(kind.__name__, (kind,), {"Combiner": Hierarchical})
     *sources, target = vocab_sizes
-    network = kind(sources, target, settings.sizes, rng, *[True] * (settings.source_dropout > 0))
+    asked_for_empty = settings.source_dropout > LITTLE_SOURCE_DROPOUT
+    network = kind(sources, target, settings.sizes, rng, *[True] * asked_for_empty)
+    if isinstance(network, RNN):
+        network.set_jumps(settings.jumps)
+    if isinstance(network, RNN | Transformer) and settings.source_dropout:
+        network.knows_empty = True
     if not hasattr(network, "encoder_count"):  # an ensemble asks for it
         network.encoder_count = len(sources)
     return network

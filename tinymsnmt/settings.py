@@ -9,10 +9,12 @@ from tinymsnmt.messages import InputError, check_number
 from tinymsnmt.models import rnn, transformer
 from tinymsnmt.models.decodable import MAX_BEAM
 from tinymsnmt.multisource import METHODS
+from tinymsnmt.nn.jumps import LONGEST_JUMP
 from tinymsnmt.text.languages import canonical, check_names
 
 SIZES: dict[str, Any] = {"lstm": rnn.Sizes, "transformer": transformer.Sizes}  # by --arch
 _WIDEST = 8192
+LITTLE_SOURCE_DROPOUT = 0.05  # the default: a row may lack a source, at no cost to whole rows
 
 
 def _choice(default: str | None, choices: Any, help: str = "") -> Any:
@@ -32,7 +34,11 @@ def _real(default: float, help: str = "", least: float = 0, **limit: float) -> A
 
 @dataclass(frozen=True)
 class Settings:
-    """The presets below override some defaults. docs/commands.md has them in a table."""
+    """The presets below override some defaults. docs/commands.md has them in a table.
+
+    What the preset leaves None, of the vocabulary size, epochs, batch and warm-up, follows from
+    the corpus: see training/recipe.py.
+    """
 
     source: list[str]
     target: str
@@ -43,8 +49,10 @@ class Settings:
         None, ["luong", "bahdanau"], "bahdanau is the paper's, and slower"
     )
     combiner: str = _choice("concat", ["concat", "hierarchical"], "of a multi-encoder's contexts")
+    jumps: int = _count(0, "the longest jump of attention with its own weight; 0 is off", 0, 250)
+    copy_tags: int = _count(0, "how many rare words of a row can be copied; 0 is off", 0, 32)
 
-    vocab_size: int = _count(4000, "pieces in each vocabulary")
+    vocab_size: int | None = _count(None, "pieces in each vocabulary, besides the tags")
     max_length: int = _count(150, "leave out rows with more pieces in any one language")
     max_words: int | None = _count(None)
     embedding_size: int | None = _count(None, "also a Transformer's width", most=_WIDEST)
@@ -57,13 +65,13 @@ class Settings:
     heads: int | None = _count(None, "of a Transformer's attention", most=_WIDEST)
     beam: int = _count(5, most=MAX_BEAM)
 
-    epochs: int | None = _count(10, "passes over the corpus, or:")
+    epochs: int | None = _count(None, "passes over the corpus, or:")
     steps: int | None = _count(None, "batches to train on")
-    batch_size: int | None = _count(64, "rows in a batch, or:")
+    batch_size: int | None = _count(None, "rows in a batch, or:")
     batch_tokens: int | None = _count(None, "target pieces in a batch")
     accumulate: int = _count(1, most=10_000)
     learning_rate: float = _real(0.003, "Adam's highest rate", least=1e-12)
-    warmup_steps: int = _count(100, least=0)
+    warmup_steps: int | None = _count(None, least=0)
     decay: str = _choice("linear", ["linear", "inverse-sqrt"])
     decay_fraction: float = _real(0.5, most=1)
     adam_beta1: float = _real(0.9, below=1)
@@ -93,14 +101,15 @@ class Settings:
 
     @property
     def reads_any_subset(self) -> bool:
-        return self.method == "pooled" or self.source_dropout > 0
+        """Whether each source is meant to serve alone, and not just where a row lacks another."""
+        return self.method == "pooled" or self.source_dropout > LITTLE_SOURCE_DROPOUT
 
 
 FIELDS = {each.name: each.metadata for each in fields(Settings)}
 SHAPE = [name for name in FIELDS if any(name in sizes._fields for sizes in SIZES.values())]
 _EITHER = [("epochs", "steps"), ("batch_size", "batch_tokens")]
 
-_TINY = {"vocab_size": 500, "batch_size": 32, "learning_rate": 0.01, "warmup_steps": 50}
+_TINY = {"epochs": 10, "batch_size": 32, "learning_rate": 0.01, "warmup_steps": 50}
 _TINY |= {"dropout": 0.1, "embedding_size": 32}
 _PAPER = {
     "vocab_size": 8000,
@@ -134,7 +143,7 @@ _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "transformer": {
         "tiny": _TINY | {"feedforward_size": 64, "layers": 2, "heads": 2},
         "small": {"embedding_size": 128, "feedforward_size": 512, "layers": 3, "heads": 4}
-        | {"epochs": 15, "warmup_steps": 400, "dropout": 0.15},
+        | {"dropout": 0.15},
         "paper": {
             "vocab_size": 32000,
             "embedding_size": 512,
@@ -217,6 +226,11 @@ def make_settings(options: Mapping[str, Any], inherited: Mapping[str, Any] = {})
         steps, rows = {1: (10_000, 64), 2: (15_000, 16)}.get(inputs, (40_000, 8))
         defaults = defaults | {"steps": steps, "batch_size": rows}
     values = overlay(defaults, given)
+    values.setdefault("jumps", LONGEST_JUMP if given.get("decoder") == "luong" else 0)
+    if preset != "paper":
+        values.setdefault("copy_tags", 16)
+        if len(given["source"]) > 1 and given.get("method") != "pooled":
+            values.setdefault("source_dropout", LITTLE_SOURCE_DROPOUT)
     if arch == "lstm":
         values.setdefault("maxout_size", values["embedding_size"])
         values.setdefault("encoder_size", values["hidden_size"])
@@ -231,6 +245,8 @@ def _check_together(settings: Settings) -> None:
     for name in SHAPE:
         if name not in own and getattr(settings, name) is not None:
             raise InputError(f"--arch {settings.arch} has no {name}. It has {', '.join(own)}")
+    if settings.jumps and settings.arch != "lstm":
+        raise InputError(f"--arch {settings.arch} has no jumps. Leave out --jumps")
     if settings.heads and (settings.embedding_size or 0) % math.lcm(2, settings.heads):
         raise InputError(f"embedding_size must be even, and a multiple of heads ({settings.heads})")
     if settings.source_dropout and settings.method == "pooled":

@@ -14,6 +14,7 @@ from safetensors import SafetensorError, safe_open
 
 from tinymsnmt.backend.arrays import Array
 from tinymsnmt.files import replacing, write_atomically
+from tinymsnmt.habits import Habits
 from tinymsnmt.messages import InputError, check_number
 from tinymsnmt.multisource import METHODS
 from tinymsnmt.networks import build_network, find_class
@@ -21,7 +22,7 @@ from tinymsnmt.nn.parameters import find_parameters
 from tinymsnmt.settings import FIELDS, SIZES, Settings, checked_values, make_settings
 from tinymsnmt.text.subwords import Subwords
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 CHECKPOINT, LOG = "checkpoint.safetensors", "log.jsonl"
 MIN_CUT = 250  # pieces: a source to translate is cut here, or at max_length if that is more
@@ -45,13 +46,18 @@ class System:
     def cut(self) -> int:
         return max(MIN_CUT, self.settings.max_length)
 
+    @property
+    def habits(self) -> Habits:
+        return Habits(**self.record.get("habits", {}))
+
     def subwords_of(self, language: str) -> Subwords:
         groups = self.settings.encoder_languages
         return self.sources[[language in group for group in groups].index(True)]
 
     def encoder_inputs(self, rows: Sequence[Sequence[list[int]]]) -> list[list[list[int]]]:
         """[row][language] pieces -> [encoder][row] pieces."""
-        inputs = map(METHODS[self.settings.method].encoder_inputs, rows)
+        method, has_tracks = METHODS[self.settings.method], self.settings.jumps > 0
+        inputs = (method.encoder_inputs(row, has_tracks) for row in rows)
         return [list(side) for side in zip(*inputs, strict=True)]
 
     def save(self, folder: Path) -> None:
@@ -156,6 +162,7 @@ def _saved_settings(config: dict[str, Any]) -> Settings:
             raise KeyError(name)
     if saved["arch"] == "lstm":
         saved.setdefault("decoder", "bahdanau")  # format 1 had no other, and no weight decay
+    saved = {"jumps": 0, "copy_tags": 0, "source_dropout": 0.0} | saved  # before format 3
     return make_settings(saved, saved)
 
 

@@ -22,6 +22,7 @@ from tinymsnmt.nn.adam import adam_update
 from tinymsnmt.nn.attention import additive_weights
 from tinymsnmt.nn.dropout import hashed_mask
 from tinymsnmt.nn.embedding import add_rows
+from tinymsnmt.nn.jumps import Jumps, follow_tracks
 from tinymsnmt.nn.layer_norm import layer_norm
 from tinymsnmt.nn.lstm import lstm_cell, through_time
 from tinymsnmt.nn.multihead import dot_attend
@@ -178,6 +179,10 @@ def run_primitives(xp, dtype):
     mask = xp.asarray(np.arange(6) < [[6], [1], [4]])
     weights, backward = additive_weights(normal(3, 7, 5), normal(3, 6, 5), normal(5), mask)
     results["attend"] = [weights, *backward(normal(3, 7, 6))]
+    q, sources = Jumps.start(xp.asarray(np.arange(9) % [[9], [4], [5]] == 0), 3)
+    c, M = abs(normal(3, 5, 9)), abs(normal(10, 9))
+    outputs, backward = follow_tracks(c, M, q.astype(dtype), sources)
+    results["jumps"] = [*outputs, *backward(normal(3, 5, 9), normal(3, 10))]
     U, steps = Parameter(target(3, 12)), [slice(0, 3), slice(3, 5), slice(5, 7), slice(7, 8)]
     outputs, backward = through_time(target(8, 12), U, normal(3, 3), steps)
     results["time"] = [*outputs, backward(normal(8, 3)), U.grad]
@@ -231,6 +236,7 @@ def test_planted_faults_in_the_kernels_are_found(kernels, monkeypatch):
         ("dc_before[n] = dc * f", "dc_before[n] = dc"),
         ("(da[j] - mean);\n    }\n    __syncthreads();", "(da[j] - mean);\n    }"),
         ("db[column] += shift", "db[column] = shift"),
+        ("dq[1 + j] - own_mean", "dq[1 + j]"),
         ("x >> 13", "x >> 12"),
         ("x[i] > own", "x[i] >= own"),
         ("logits[i] - normaliser;", "logits[i];"),

@@ -11,7 +11,7 @@ REFERENCES = [row["en"] for row in TEST]
 
 @pytest.mark.parametrize("names", [["de"], ["concat"], ["multi"], ["de", "fr"]])
 def test_every_method_learns_to_translate(models, names):
-    translator = Translator.load([getattr(models, name) for name in names])
+    translator = Translator.load(*[getattr(models, name) for name in names])
     assert bleu(translator.translate(TEST), REFERENCES, "en") > 45
 
 
@@ -45,7 +45,7 @@ def test_each_member_of_an_ensemble_reads_its_own_source(models):
 
 @pytest.mark.parametrize("names", [["concat"], ["multi"], ["de", "fr"]])
 def test_a_row_with_one_empty_source_is_translated_from_the_other(models, names):
-    translator = Translator.load([getattr(models, name) for name in names])
+    translator = Translator.load(*[getattr(models, name) for name in names])
     *texts, empty = translator.translate(
         [row | {"fr": None} for row in TEST] + [{"de": " ", "fr": ""}]
     )
@@ -60,12 +60,6 @@ def test_the_length_limit_does_not_grow_with_the_sources(models, monkeypatch):
     for fr in ("", "Uhr Uhr Uhr"):
         Translator.load(models.concat).translate([{"de": "Uhr Uhr Uhr", "fr": fr}])
     assert limits == [16, 16]
-
-
-def test_a_very_long_line_is_cut_with_a_warning(models, capsys):
-    long, cut = Translator.load(models.de).translate(["Uhr " * 5000, "Uhr " * 250], beam=1)
-    assert long == cut
-    assert "limit of 250" in capsys.readouterr().err
 
 
 def test_unseen_characters_and_control_names_are_harmless(models):
@@ -97,9 +91,9 @@ def test_members_need_the_same_target_pieces_not_just_as_many(tmp_path):
     assert Translator.load(first, borrowed).source == ["de", "fr"]
 
 
-def test_a_missing_source_is_warned_of(models, capsys):
-    assert Translator.load(models.concat, source=["DE"]).translate([TEST[0]["de"]])[0]
-    assert "trained with fr" in capsys.readouterr().err
+def test_fewer_sources_can_be_named(models):
+    named = Translator.load(models.concat, source=["DE"]).translate([TEST[0]["de"]])
+    assert named == Translator.load(models.concat).translate([TEST[0] | {"fr": ""}])
 
 
 @pytest.mark.parametrize(
@@ -134,12 +128,12 @@ def test_weights_count_in_proportion(models):
 @pytest.mark.parametrize("average", ["logits", "probs"])
 def test_fitted_weights_are_the_most_likely_and_are_then_used(models, tmp_path, average):
     folders = [models.de, models.fr, quick_train(tmp_path, TRAIN, source="de", steps=1)]
-    translator = Translator.load(folders, average=average)
+    translator = Translator.load(*folders, average=average)
     de, fr, untrained = weights = translator.fit_weights(iter([*DEV, dict.fromkeys(DEV[0], "")]))
     assert (sum(weights), untrained) == (pytest.approx(1), pytest.approx(0, abs=0.02))
 
     def likelihood(*weights):
-        return sum(Translator.load(folders, average=average, weights=weights).rescore(DEV))
+        return sum(Translator.load(*folders, average=average, weights=weights).rescore(DEV))
 
     assert sum(translator.rescore(DEV)) == pytest.approx(best := likelihood(*weights))
     assert max(likelihood(abs(de + x), abs(fr - x), untrained) for x in (-0.05, 0.05)) < best
@@ -154,7 +148,7 @@ def test_a_cut_translation_is_warned_of_and_the_limit_can_be_set(models, capsys)
     assert translator.translate(TEST[:1], beam=1, max_output=500) == [whole]
     assert capsys.readouterr().err == ""
     assert translator.translate(TEST[:1], beam=1, max_output=2) == [" ".join(whole.split()[:2])]
-    assert "limit of 2 pieces" in capsys.readouterr().err
+    assert "cut at its length limit" in capsys.readouterr().err
 
 
 def test_a_source_in_an_unseen_script_is_warned_of(models, capsys):
@@ -162,14 +156,14 @@ def test_a_source_in_an_unseen_script_is_warned_of(models, capsys):
     translator.translate([TEST[0]["de"] + " 🐌 Ω 123", "Æøå æø i"])
     assert "never saw" not in capsys.readouterr().err
     translator.translate(["Ο σκύλος τρέχει, Max."])
-    assert "never saw most letters of the de source" in capsys.readouterr().err
+    assert "never saw most letters of a source" in capsys.readouterr().err
 
 
 def test_a_source_that_only_a_subset_model_reads_may_be_absent(models, tmp_path, cli):
     folders = [models.de, quick_train(tmp_path / "any", TRAIN, source_dropout=0.5)]
-    expected = Translator.load(folders, source=["de"]).translate(TEST[:2])
+    expected = Translator.load(*folders, source=["de"]).translate(TEST[:2])
     rows = [{"de": row["de"]} for row in TEST[:2]]
-    assert Translator.load(folders).translate(rows) == expected
+    assert Translator.load(*folders).translate(rows) == expected
     assert (
         cli("translate", *folders, "--input", write_corpus(tmp_path / "a", rows)).lines == expected
     )

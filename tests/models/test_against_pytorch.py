@@ -20,6 +20,7 @@ def test_loss_and_gradients_agree(arch, encoders, maxout_size):
     ours, _ = random_model(encoders, maxout_size=maxout_size, arch=arch)
     theirs = (torch_transformer if arch == "transformer" else torch_model).Model(ours)
     sources, targets = random_batch(encoders)
+    sources[0] = [a + b for a, b in zip(sources[0], reversed(targets), strict=True)]  # two tracks
     loss, backward = ours(sources, targets, Dropout(), 0.1)
     backward()
     their_loss = theirs.loss(sources, targets, 0.1)

@@ -7,8 +7,7 @@ import pytest
 from tests.helpers import ARCHS, new_model, random_batch, random_model
 from tinymsnmt.decoding.forced import force
 from tinymsnmt.models.decodable import EOS
-from tinymsnmt.models.rnn import RNN, Sizes
-from tinymsnmt.nn import Dropout, Layer
+from tinymsnmt.nn import Dropout
 
 
 @pytest.mark.parametrize("arch", ARCHS)
@@ -47,12 +46,13 @@ def test_float32_stays_float32(arch):
     assert model.step(model.start(sources), np.ones(6, int))[0].dtype == np.float32
 
 
-def test_an_empty_source_adds_nothing_to_attend_to():
-    sources, _ = random_batch(2)
+@pytest.mark.parametrize("arch", ARCHS)
+def test_an_empty_source_is_silenced_unless_training_showed_such(arch):
+    sources, targets = random_batch(2)
     sources[1][2] = [EOS]
-    lstm, transformer = (random_model(2, arch=arch)[0].start(sources) for arch in ARCHS[1:])
-    for values in (lstm.memories[1].values, transformer.caches[-1][2].pairs):
-        assert values.any(axis=(1, 2)).tolist() == [True, True, False, True, True, True]
+    models = (random_model(2, arch=arch, knows_empty=knows)[0] for knows in (False, True))
+    new, used = ([walk.log_probability for walk in force(x, sources, targets)] for x in models)
+    assert np.flatnonzero(~np.isclose(new, used)).tolist() == [2]
 
 
 def test_the_output_is_tied_when_the_sizes_allow():
@@ -70,33 +70,6 @@ def test_a_state_can_be_reordered_at_any_time_and_stepped_twice(arch):
         model.step(state, previous[::-1])
         (logp, state), (expected, alone) = model.step(state, previous), model.step(alone, previous)
         np.testing.assert_allclose(logp, expected)
-
-
-@pytest.mark.parametrize("arch", ARCHS)
-def test_a_layer_wrapped_round_the_decoder_is_used_in_decoding_too(arch):
-    class Doubled(Layer):
-        def __init__(self, inner):
-            self.inner = inner
-
-        def __call__(self, *arguments):
-            y, backward = self.inner(*arguments)
-            return 2 * y, lambda dy: backward(2 * dy)
-
-    (model, _), (sources, targets) = random_model(arch=arch), random_batch()
-    before = model(sources, targets, Dropout())[0]
-    if arch == "transformer":
-        model.decoder.blocks[0].own = Doubled(model.decoder.blocks[0].own)
-    else:
-        model.decoder = Doubled(model.decoder)
-    loss = model(sources, targets, Dropout())[0]
-    stepwise = sum(walk.log_probability for walk in force(model, sources, targets))
-    assert -stepwise == pytest.approx(loss) != before
-
-
-def test_four_sizes_build_the_papers_model():
-    names = RNN([9], 9, Sizes(4, 5, 3, 4), np.random.default_rng(0)).parameters()
-    assert names["decoder.U"].value.shape == (2 * 5 + 5, 4 * 5)
-    assert not [name for name in names if "norm" in name]
 
 
 def test_the_core_needs_numpy_alone():

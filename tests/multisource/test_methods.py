@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -9,12 +11,13 @@ from tinymsnmt.multisource.ensemble import AVERAGES, Ensemble
 from tinymsnmt.system import System
 
 
-def test_concat_equals_joining_the_text_with_a_space(models):
-    vocabularies = System.open(models.concat)
-    (shared,) = vocabularies.sources
-    de, fr = TEST[0]["de"], TEST[0]["fr"]
-    inputs = vocabularies.encoder_inputs([[shared.encode(de), shared.encode(fr)]])
-    assert inputs == [[[*shared.encode(f"{de} {fr}"), EOS]]]
+def test_concat_joins_the_text_with_a_space_or_with_jumps_ends_each_source(models):
+    system, de, fr = System.open(models.concat), TEST[0]["de"], TEST[0]["fr"]
+    (shared,) = system.sources
+    first, second = row = [shared.encode(de), shared.encode(fr)]
+    assert system.encoder_inputs([row]) == [[[*first, EOS, *second, EOS]]]
+    system.settings = replace(system.settings, jumps=0)
+    assert system.encoder_inputs([row]) == [[[*shared.encode(f"{de} {fr}"), EOS]]]
 
 
 def test_each_encoder_has_a_vocabulary_of_its_own(models):

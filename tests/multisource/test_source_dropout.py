@@ -33,12 +33,10 @@ def test_an_empty_source_is_decoded_as_it_was_trained(arch):
     assert -decoded == pytest.approx(model(sources, targets, Dropout())[0], rel=1e-5)
 
 
-@pytest.mark.parametrize(("method", "plain"), [("concat", "concat"), ("multi-encoder", "multi")])
-def test_one_model_translates_from_each_source_and_does_not_warn(
-    tmp_path, models, capsys, method, plain
-):
+@pytest.mark.parametrize(("method", "name"), [("concat", "concat"), ("multi-encoder", "multi")])
+def test_by_default_a_row_may_lack_a_source(tmp_path, models, capsys, method, name):
     options = {"steps": 200, "batch_size": 16, "validate_every": 200, "method": method}
-    quick_train(tmp_path, TRAIN, DEV, source_dropout=0.25, **options)
+    quick_train(tmp_path, TRAIN, DEV, source_dropout=0, **options)
 
     def worst(folder):
         capsys.readouterr()
@@ -47,11 +45,10 @@ def test_one_model_translates_from_each_source_and_does_not_warn(
         scores = [np.mean(own) for own in alone]
         return min(scores), capsys.readouterr().err.count("--source-dropout")
 
-    (ours, quiet), (theirs, warnings) = worst(tmp_path), worst(getattr(models, plain))
+    (ours, quiet), (theirs, warnings) = worst(getattr(models, name)), worst(tmp_path)
     assert ours > theirs + 0.5
     assert (quiet, warnings) == (0, 3)
-    german = Translator.load(tmp_path, source=["de"]).translate(TEST)
-    assert Translator.load(tmp_path).translate([{"de": row["de"]} for row in TEST]) == german
+    assert "by_language" not in read_log(getattr(models, name))[-1]
 
 
 def test_validation_also_scores_each_source_alone(tmp_path, capsys):
@@ -108,7 +105,9 @@ def test_mistakes(tmp_path, options):
 
 
 def test_a_rows_sources_are_hidden_anew_at_each_step():
-    settings = make_settings({"source": ["de", "fr"], "target": "en", "source_dropout": 0.5})
+    settings = make_settings(
+        {"source": ["de", "fr"], "target": "en", "source_dropout": 0.5, "copy_tags": 0}
+    )
     text = Text("", ([*row.values()] for row in TRAIN[:9]), ["de", "fr", "en"])
     examples = Examples(text, learn_system(text, settings))
     assert len({str(examples.batch([0], step)) for step in range(1, 30)}) == 3

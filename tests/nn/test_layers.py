@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from tinymsnmt import check_gradients
 from tinymsnmt.backend.arrays import tanh_of_sums
 from tinymsnmt.nn import AdditiveAttention, Dropout, Packing, cross_entropy
 
@@ -60,19 +59,3 @@ def test_attention_in_blocks_equals_one_sentence_at_a_time():
         weights, backward = attention(queries[[b]], values[[b]], mask[[b]])
         for x, alone in zip(together, [weights, *backward(dweights[[b]])], strict=True):
             np.testing.assert_allclose(x, alone[0], atol=1e-12)
-
-
-def test_attention_can_be_read_one_step_at_a_time():
-    def two_reads(attention, h, s):
-        read, backward_attention = attention(h, Packing([3, 2]))
-        (first, backward_first), (second, backward_second) = read(s), read(s[:1] * 2)
-
-        def backward(dfirst, dsecond):
-            ds = np.pad(2 * backward_second(dsecond), [(0, 1), (0, 0)]) + backward_first(dfirst)
-            return backward_attention(), ds
-
-        return (first, second), backward
-
-    rng = np.random.default_rng(0)
-    h, s = rng.normal(size=(5, 4)), rng.normal(size=(2, 2))
-    assert check_gradients(two_reads, AdditiveAttention(4, 2, 3, rng), h, s).ok

@@ -68,7 +68,7 @@ def test_the_page_has_a_map_for_each_source_and_keeps_text_as_text(cli, models, 
     result = cli("attention", *folders, "--input", write_corpus(tmp_path / "a", rows), "--out", out)
     assert sum(float(line.split("\t")[1]) for line in result.lines) == pytest.approx(1, abs=0.002)
     parsed = Page(html := out.read_text("utf-8"))
-    assert parsed.tags.count("img") == {"concat": 3, "concat fr": 5}.get(kind, 4)
+    assert parsed.tags.count("img") == {"concat fr": 6}.get(kind, 4)
     assert re.findall(r"Row (\d)", parsed.text) == ["1", "3"]
     assert ("by construction" in html) == ("by construction" in result.err) == (kind != "concat")
     assert ("<script>" in parsed.text) == (kind == "pooled")  # the others never saw a <

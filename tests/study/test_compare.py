@@ -79,7 +79,7 @@ def test_the_table_has_what_the_models_write(study, command, cli):
     assert [path.name for path in study.glob(".*")] == [".tinymsnmt-study"]
     assert concat["settings"]["steps"] == 60
     assert fitted["runs"][0]["weights"] == pytest.approx(
-        Translator.load(members).fit_weights(DEV[:4])
+        Translator.load(*members).fit_weights(DEV[:4])
     )
     written = [
         study / f"translations/{name}.en"

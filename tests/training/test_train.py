@@ -63,7 +63,6 @@ def test_rows_are_left_out_counted_and_do_not_change_the_target_pieces(tmp_path,
     notes = capsys.readouterr().err
     assert "17 kept; left out 2 with an empty sentence and 1 with one of over 20" in notes
     assert "not 8,000" in notes
-    assert "cut at the limit" in notes
     assert "parameters" in notes
     Translator.load(both, quick_train(tmp_path / "b", rows, source="de", vocab_size=8000))
 
@@ -90,7 +89,7 @@ def test_flags_beat_the_toml_file_which_beats_the_preset(cli, train_command, tmp
     )
     config = json.loads((tmp_path / "run/config.json").read_text())
     expected = {"hidden_size": 8, "dropout": 0.3, "epochs": None, "steps": 1, "seed": 0}
-    expected |= {"embedding_size": 32, "source": ["de", "fr"], "format_version": 2}
+    expected |= {"embedding_size": 32, "source": ["de", "fr"], "format_version": 3}
     assert {name: config[name] for name in expected} == expected
 
 

@@ -1,3 +1,1 @@
 """Private. Which array library runs the mathematics, and the few hot primitives."""
-
-__all__: list[str] = []

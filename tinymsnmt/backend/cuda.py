@@ -113,6 +113,21 @@ def additive_weights(queries: Array, keys: Array, v: Array, mask: Array) -> Any:
     return a, backward
 
 
+def follow_tracks(c: Array, M: Array, q: Array, sources: Array) -> Any:
+    """One launch each way, whatever the length: a block takes a sentence through all its steps."""
+    cupy, (B, T, S), K = namespace(c), c.shape, sources.shape[1]
+    qs, (reach, a) = cupy.empty((B, T + 1, 1 + S), c.dtype), cupy.empty((2, B, T, S), c.dtype)
+    _launch("tracks_forward", B, c, M, q, sources, qs, reach, a, T, S, K)
+
+    def backward(da: Array, dq: Array) -> tuple[Array, Array, Array]:
+        (dc, dreach), dq = cupy.empty((2, B, T, S), c.dtype), dq.astype(c.dtype, order="C")
+        inputs = da, c, M, sources, qs, reach, a
+        _launch("tracks_backward", B, *inputs, dc, dreach, dq, T, S, K, like=c)
+        return dc, qs[:, :T].reshape(B * T, -1).T @ dreach.reshape(B * T, S), dq
+
+    return (a, qs[:, T]), backward
+
+
 def dot_attend(queries: Array, pairs: Array, mask: Array, heads: int) -> Any:
     cupy, (B, T, E), S = namespace(queries), queries.shape, pairs.shape[1]
     a, context = (cupy.empty(shape, queries.dtype) for shape in [(B, heads, T, S), (B, T, E)])

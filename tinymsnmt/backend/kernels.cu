@@ -135,6 +135,58 @@ KERNEL attention_backward(const real* da, const real* queries, const real* keys,
     }
 }
 
+// The sum of x y over the positions of one source, or with no `source`, over all S.
+__device__ real source_dot(const real* x, const real* y, const bool* source, int S) {
+    real sum = 0;
+    BLOCK_FOR(j, S) if (!source || source[j]) sum += x[j] * y[j];
+    return block_sum(sum);
+}
+
+// nn/jumps.py: follow_tracks. A block for each sentence, with K sources. qs is (B, T + 1, 1 + S).
+#define TINY real(1e-20)
+KERNEL tracks_forward(const real* c, const real* M, const real* q, const bool* sources, real* qs,
+                      real* reach, real* a, int T, int S, int K) {
+    long long b = blockIdx.x;
+    c += b * T * S, reach += b * T * S, a += b * T * S, sources += b * K * S, qs += b * (T + 1) * (1 + S);
+    BLOCK_FOR(j, 1 + S) qs[j] = q[b * (1 + S) + j];
+    for (int t = 0; t < T; t++, c += S, reach += S, a += S, qs += 1 + S) {
+        __syncthreads();
+        BLOCK_FOR(j, S) reach[j] = dot(qs, 1, M + j, S, 1 + S);
+        real total = source_dot(c, reach, 0, S) + TINY, *next = qs + 1 + S;
+        BLOCK_FOR(j, S) a[j] = c[j] * reach[j] / total;
+        if (threadIdx.x == 0) next[0] = 0;
+        for (int k = 0; k < K; k++) {
+            total = source_dot(c, reach, sources + k * S, S) + TINY;
+            BLOCK_FOR(j, S) if (sources[k * S + j]) next[1 + j] = c[j] * reach[j] / total;
+        }
+    }
+}
+
+// dq is the gradient of the last q, and becomes that of the first.
+KERNEL tracks_backward(const real* da, const real* c, const real* M, const bool* sources, const real* qs,
+                       const real* reach, const real* a, real* dc, real* dreach, real* dq,
+                       int T, int S, int K) {
+    long long b = blockIdx.x;
+    sources += b * K * S, dq += b * (1 + S);
+    for (int t = T - 1; t >= 0; t--) {
+        long long at = (b * T + t) * S;
+        const real* q = qs + (b * (T + 1) + t + 1) * (1 + S);
+        real total = source_dot(c + at, reach + at, 0, S) + TINY, mean = source_dot(a + at, da + at, 0, S);
+        for (int k = 0; k < K; k++) {
+            real own_total = source_dot(c + at, reach + at, sources + k * S, S) + TINY;
+            real own_mean = source_dot(q + 1, dq + 1, sources + k * S, S);
+            BLOCK_FOR(j, S) if (sources[k * S + j]) {
+                real du = (da[at + j] - mean) / total + (dq[1 + j] - own_mean) / own_total;
+                dc[at + j] = du * reach[at + j];
+                dreach[at + j] = du * c[at + j];
+            }
+        }
+        __syncthreads();
+        BLOCK_FOR(j, 1 + S) dq[j] = dot(dreach + at, 1, M + 1LL * j * S, 1, S);
+        __syncthreads();
+    }
+}
+
 // nn/multihead.py: dot_attend. A block for each of the B heads T queries. A head is D wide.
 KERNEL dot_forward(const real* queries, const real* pairs, const real* mask, real* a, real* context,
                    int heads, int T, int S, int D) {

@@ -3,17 +3,16 @@
 import os
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from json import dumps
 from pathlib import Path
 from typing import Any, TextIO
 
 from tinymsnmt.backend.cpu import usable_cores
 from tinymsnmt.cli.streaming import chunks
-from tinymsnmt.decoding.rows import LongTarget
-from tinymsnmt.decoding.translator import BATCH_SIZE, Translator
+from tinymsnmt.decoding.doubts import Doubts
+from tinymsnmt.decoding.translator import BATCH_SIZE, Hypothesis, Translator
 from tinymsnmt.files import replacing
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.text.corpus import Corpus, open_corpus, read_standard_input
@@ -42,9 +41,14 @@ def translate(
     with _open_output(output, corpus) as file:
         for rows in reading.chunks(corpus):
             for found in translator.search(rows, **flags):
-                record = asdict(found[0]) | {"nbest": [asdict(each) for each in found]}
-                print(dumps(record, ensure_ascii=False) if json else found[0].text, file=file)
+                print(_as_json(found) if json else found[0].text, file=file)
             file.flush()
+
+
+def _as_json(found: list[Hypothesis]) -> str:
+    nbest = [{"text": each.text, "score": each.score} for each in found]
+    doubts = {"warnings": found[0].warnings} if found[0].warnings else {}
+    return dumps(nbest[0] | {"nbest": nbest} | doubts, ensure_ascii=False)
 
 
 def rescore(
@@ -54,15 +58,11 @@ def rescore(
     columns: list[str] | None = None,
     **flags: Any,
 ) -> None:
-    reading, done = Reading(models, encoding, columns, flags), 0
+    reading = Reading(models, encoding, columns, flags)
     reading.translator.rescore([], **flags)
     for rows in reading.chunks(reading.open(input, with_target=True)):
-        try:
-            scores = reading.translator.rescore(rows, **flags)
-        except LongTarget as error:
-            raise LongTarget(done + error.args[0]) from None
+        scores = reading.translator.rescore(rows, **flags)
         print("".join(f"{score:.6f}\n" for score in scores), end="", flush=True)
-        done += len(rows)
 
 
 class Reading:
@@ -82,7 +82,7 @@ class Reading:
             )
         threads, self._format = flags.get("threads") or usable_cores(), (encoding, columns)
         own = ("source", "average", "weights", "threads", "device", "network")
-        self.translator = Translator.load(models, **{x: flags.pop(x) for x in own if x in flags})
+        self.translator = Translator.load(*models, **{x: flags.pop(x) for x in own if x in flags})
         self._chunk = flags.get("batch_size", BATCH_SIZE) * threads * _BATCHES_A_CHUNK
 
     def open(self, input: list[str], with_target: bool = False, or_without: bool = False) -> Corpus:
@@ -93,9 +93,14 @@ class Reading:
             raise InputError(f"--input has no {' or '.join(source)}. Check the corpus")
         return corpus
 
-    def chunks(self, corpus: Corpus) -> Iterator[list[dict[str, str]]]:
+    def chunks(
+        self, corpus: Corpus, numbers: Iterable[int] | None = None
+    ) -> Iterator[list[dict[str, str]]]:
+        """At the end it warns of doubtful rows, by their `numbers` if they are not 1, 2, ..."""
+        self.translator.doubts = doubts = Doubts(numbers)
         for chunk in chunks(corpus, self._chunk):
             yield [dict(zip(corpus.languages, row, strict=True)) for row in chunk]
+        doubts.warn()
 
 
 def check_not_input(flag: str, path: Path, corpus: Corpus) -> None:

@@ -1,3 +1,1 @@
 """Private, except for what `tinymsnmt` exports. From a trained model to translations."""
-
-__all__: list[str] = []

@@ -12,7 +12,12 @@ from tinymsnmt.nn.packing import Grid
 
 
 def beam_search(
-    model: Decodable, sources: Sources, limits: Sequence[int], beam: int, length_penalty: float = 1
+    model: Decodable,
+    sources: Sources,
+    limits: Sequence[int],
+    beam: int,
+    length_penalty: float = 1,
+    forbidden: Array | None = None,  # (sentences, any number): pieces that each may not have
 ) -> list[list[tuple[float, list[int]]]]:
     """For each sentence, up to `beam` of (score, pieces ending in EOS), the best first.
 
@@ -33,6 +38,8 @@ def beam_search(
         xp, length = namespace(logp), history.shape[1]  # with the new piece, without BOS
         first_allowed = EOS if length > 1 else EOS + 1  # no UNK or BOS, and never empty
         logp[:, :first_allowed] = -np.inf
+        if forbidden is not None:
+            logp[xp.arange(len(logp))[:, None], xp.asarray(forbidden[sentence])] = -np.inf
         if len(at_limit := np.flatnonzero(length >= limit[sentence])):
             logp[xp.asarray(at_limit), EOS + 1 :] = -np.inf
 

@@ -11,6 +11,7 @@ from tinymsnmt.models.decodable import BOS, Decodable, Sources, Targets
 
 class Walk(NamedTuple):
     log_probability: float
+    length: int
     hits: int  # pieces that were also the model's own first choice
     attention: list[Array]  # for each encoder, (T, S), if it was asked for
 
@@ -42,4 +43,4 @@ def force(model: Decodable, sources: Sources, targets: Targets, look: bool = Fal
             for i, row in zip(sentence.tolist(), to_numpy(weights), strict=True):
                 looks[i][k].append(row[: len(sources[k][i])])
     attention = [[np.stack(rows) for rows in own if rows] for own in looks]
-    return list(map(Walk, totals.tolist(), hits.tolist(), attention))
+    return list(map(Walk, totals.tolist(), map(len, targets), hits.tolist(), attention))

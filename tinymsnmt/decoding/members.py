@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tinymsnmt.decoding.rows import WITHOUT_SOURCE_DROPOUT
+from tinymsnmt.decoding.doubts import WITHOUT_SOURCE_DROPOUT
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.networks import STOCK
 from tinymsnmt.system import System
@@ -34,6 +34,11 @@ def members_of(system: System, source: Sequence[str]) -> list[System]:
     return [replace(system, settings=replace(system.settings, source=[name])) for name in reads]
 
 
+def needs_every_source(system: System) -> bool:
+    """Whether it never met a row that lacks one."""
+    return not (system.settings.reads_any_subset or system.settings.source_dropout)
+
+
 def languages_of(systems: Sequence[System]) -> list[str]:
     """In the models' order, each once."""
     names: dict[str, str] = {}
@@ -52,7 +57,7 @@ def choose_sources(source: object, folders: list[Path], systems: list[System]) -
         missing = [name for name in reads if canonical(name) not in map(canonical, chosen)]
         if missing == reads:
             raise InputError(f"{folder} reads {' '.join(reads)}: add it to --source, or omit it")
-        if missing and not system.settings.reads_any_subset:
+        if missing and needs_every_source(system):
             note(
                 f"warning: {folder} was trained with {' '.join(missing)}. {WITHOUT_SOURCE_DROPOUT}"
             )

@@ -2,34 +2,61 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from tinymsnmt.backend.cpu import MAX_BLAS_THREADS, keep_freed_memory, usable_cores
+from tinymsnmt.backend.cpu import keep_freed_memory, usable_cores
 from tinymsnmt.backend.device import array_library
+from tinymsnmt.decoding.batches import in_batches
 from tinymsnmt.decoding.beam import beam_search
+from tinymsnmt.decoding.doubts import Doubts, unknown_text
 from tinymsnmt.decoding.fitting import ballots, best_weights
 from tinymsnmt.decoding.forced import Walk, force
-from tinymsnmt.decoding.members import choose_sources, languages_of, load_systems, members_of
-from tinymsnmt.decoding.outputs import Hypothesis
-from tinymsnmt.decoding.rows import MAX_TARGET, EncodedRow, RowReader
+from tinymsnmt.decoding.looks import attention_of
+from tinymsnmt.decoding.members import (
+    choose_sources,
+    languages_of,
+    load_systems,
+    members_of,
+    needs_every_source,
+)
+from tinymsnmt.decoding.parts import Part, PartReader
+from tinymsnmt.decoding.rows import sentences_of
 from tinymsnmt.messages import InputError, check_number
-from tinymsnmt.models.decodable import EOS, MAX_BEAM, Decodable, Sources
+from tinymsnmt.models.decodable import EOS, MAX_BEAM, UNK, Decodable, Sources
 from tinymsnmt.multisource.ensemble import Ensemble, check_weights
 from tinymsnmt.networks import user_classes
-from tinymsnmt.pictures.attention import Attention, SourceAttention
+from tinymsnmt.pictures.attention import Attention
 from tinymsnmt.system import System
 from tinymsnmt.text.corpus import PathLike, Row
 from tinymsnmt.text.languages import canonical
+from tinymsnmt.text.segments import join
 
 BATCH_SIZE = 64
+MAX_TARGET = 2000  # pieces, to rescore, to draw or to write for one part
 _MAX_HYPOTHESES = 4096  # in a batch, so that a wide beam does not take gigabytes
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    text: str
+    score: float  # log-probability / length ** length_penalty
+    warnings: tuple[str, ...] = ()  # the kinds of doubt about its row
+
+
+class _Found(NamedTuple):
+    """One translation of one part."""
+
+    text: str
+    score: float
+    pieces: list[int]
+    is_cut: bool = False
 
 
 class Translator:
@@ -40,36 +67,36 @@ class Translator:
 
     def __init__(
         self,
-        _systems: Sequence[System],
-        _source: Sequence[str] | None = None,
-        _average: str = "logits",
-        _weights: Sequence[float] | None = None,
-        _threads: int = 1,
-        _one_batch_at_a_time: bool = False,
+        systems: Sequence[System],
+        source: Sequence[str] | None = None,
+        average: str = "logits",
+        weights: Sequence[float] | None = None,
+        threads: int = 1,
+        side_by_side: bool = True,
     ) -> None:
-        self.source: list[str] = list(_source or languages_of(_systems))
-        self.target: str = _systems[0].settings.target
+        self.source: list[str] = list(source or languages_of(systems))
+        self.target: str = systems[0].settings.target
         # Some models take whichever of their languages a row has, unless these were named.
-        needed = _source or languages_of([s for s in _systems if not s.settings.reads_any_subset])
+        needed = source or languages_of([s for s in systems if not s.settings.reads_any_subset])
         self.optional = [x for x in self.source if canonical(x) not in map(canonical, needed)]
+        self.doubts: Doubts | None = None  # if set, it collects the warnings of all calls
 
-        voices = [members_of(system, self.source) for system in _systems]
+        voices = [members_of(system, self.source) for system in systems]
         self._members = [member for own in voices for member in own]
         self._model_of = [model for model, own in enumerate(voices) for _ in own]
         self._spread = np.eye(len(voices))[:, self._model_of] / [[len(own)] for own in voices]
-        weights = check_weights([1] * len(voices) if _weights is None else _weights, len(voices))
+        given = [1] * len(voices) if weights is None else weights
+        shares = check_weights(given, len(voices))
         networks = [member.network for member in self._members]
-        self._ensemble = Ensemble(networks, list(weights @ self._spread), _average)
+        self._ensemble = Ensemble(networks, list(shares @ self._spread), average)
         self._model: Decodable = self._ensemble if len(networks) > 1 else networks[0]
-        self._first = _systems[0]
-        self._reader = RowReader(self._members, self.source, self.optional)
-        self._threads = int(_threads)
-        self._most_at_once = 1 if _one_batch_at_a_time else self._threads
+        self._first, self._reader = systems[0], PartReader(self._members, self.source)
+        self._threads, self._side_by_side = int(threads), side_by_side
 
     @classmethod
     def load(
         cls,
-        *models: PathLike | Sequence[PathLike],
+        *models: PathLike,
         source: Sequence[str] | None = None,
         average: str = "logits",
         weights: Sequence[float] | None = None,
@@ -81,16 +108,11 @@ class Translator:
 
         `network` is the class, or a list of the classes, that models of your own were trained with.
         """
-        folders = [
-            Path(str(folder)).expanduser()
-            for model in models
-            for folder in (model if isinstance(model, list | tuple) else [model])
-        ]
-        if not folders:
-            raise InputError("give at least one model folder")
+        if not (models and all(isinstance(model, str | os.PathLike) for model in models)):
+            raise InputError("give one or more model folders, as in load(first, second)")
         if threads is not None:
             check_number("--threads", threads, 1, whole=True)
-        xp = array_library(device)
+        xp, folders = array_library(device), [Path(model).expanduser() for model in models]
         systems = load_systems(folders, xp, user_classes(network))
         if source is not None:
             source = choose_sources(source, folders, systems)
@@ -107,9 +129,9 @@ class Translator:
         max_output: int | None = None,
     ) -> list[str]:
         """The best translation of each row. With one source, a row may be just the sentence."""
-        encoded = self._reader.sources(rows)
-        found = self._search(encoded, beam, batch_size, max_output, length_penalty)
-        return [self._first.target.decode(hypotheses[0][1]) for hypotheses in found]
+        limits: dict[str, Any] = {"batch_size": batch_size, "max_output": max_output}
+        found = self.search(rows, beam=beam, length_penalty=length_penalty, **limits)
+        return [hypotheses[0].text for hypotheses in found]
 
     def search(
         self,
@@ -121,18 +143,29 @@ class Translator:
         batch_size: int = BATCH_SIZE,
         max_output: int | None = None,
     ) -> list[list[Hypothesis]]:
-        """The `nbest` best translations of each row, the best first."""
-        encoded, decode = self._reader.sources(rows), self._first.target.decode
-        return [
-            [Hypothesis(decode(pieces), score) for score, pieces in hypotheses[:nbest]]
-            for hypotheses in self._search(
-                encoded, beam, batch_size, max_output, length_penalty, nbest
-            )
-        ]
+        """The `nbest` best translations of each row, the best first.
+
+        Of a row in several parts, the k-th joins the k-th best translation of each part.
+        """
+        read, results = self._read(rows), []
+        found = self._search(read, beam, batch_size, max_output, length_penalty, nbest)
+        for of_parts, doubts in zip(found, self._warn(read, found), strict=True):
+            hypotheses = []
+            for k in range(max(map(len, of_parts))):
+                kth = [own[min(k, len(own) - 1)] for own in of_parts]
+                score = sum(each.score for each in kth) / len(kth) ** length_penalty
+                hypotheses.append(Hypothesis(join(each.text for each in kth), score, doubts))
+            results.append(hypotheses)
+        return results
 
     def rescore(self, rows: Iterable[Row], *, batch_size: int = BATCH_SIZE) -> list[float]:
         """The total log-probability of each row's target sentence, end of sentence included."""
-        return [walk.log_probability for walk in self._force(*self._reader.pairs(rows), batch_size)]
+        self._warn(read := self._read(rows, with_target=True))
+        return [sum(walk.log_probability for walk in own) for own in self._force(read, batch_size)]
+
+    def walks(self, rows: Iterable[Row]) -> list[Walk]:
+        """For validation: a walk along the target of each part, however long a row is."""
+        return [walk for own in self._force(self._read(rows, with_target=True)) for walk in own]
 
     def attention(
         self,
@@ -144,15 +177,22 @@ class Translator:
         forced: bool = False,
     ) -> list[Attention]:
         """Where the model looks as it writes a translation, or if `forced`, the row's target."""
+        read, found = self._read(rows, with_target=forced), None
         if forced:
-            encoded, targets = self._reader.pairs(rows)
+            decode = self._first.target.decode
+            texts = [join(decode(part.target, part.units) for part in parts) for parts in read]
         else:
-            encoded = self._reader.sources(rows)
-            targets = [found[0][1] for found in self._search(encoded, beam, batch_size, max_output)]
-        walks, subwords = self._force(encoded, targets, batch_size, look=True), self._first.target
+            found = self._search(read, beam, batch_size, max_output)
+            texts = [join(own[0].text for own in of_parts) for of_parts in found]
+            read = [
+                [replace(part, target=own[0].pieces) for part, own in zip(*pair, strict=True)]
+                for pair in zip(read, found, strict=True)
+            ]
+        self._warn(read, found)
+        walks, who = self._force(read, batch_size, look=True), (self._members, self._model_of)
         return [
-            Attention(subwords.decode(target), subwords.pieces(target), self._by_source(row, walk))
-            for row, target, walk in zip(encoded, targets, walks, strict=True)
+            attention_of(text, parts, [walk.attention for walk in own], *who)
+            for text, parts, own in zip(texts, read, walks, strict=True)
         ]
 
     def fit_weights(self, rows: Iterable[Row]) -> list[float]:
@@ -160,45 +200,34 @@ class Translator:
 
         Give held-out rows, such as the dev set. The weights sum to 1.
         """
-        pairs = zip(*self._reader.pairs(rows), strict=True)
-        if not (whole := [(row, target) for row, target in pairs if row.longest and target[:-1]]):
+        read = self._read(rows, with_target=True)
+        parts = [part for own in read for part in own if part.longest and part.target[:-1]]
+        if not parts:
             raise InputError(f"fitting weights needs rows with a source and {self.target} text")
 
-        def vote(sources: Sources, batch: list[int]) -> list[Any]:
-            found = ballots(self._ensemble, sources, [whole[i][1] for i in batch])
+        def vote(sources: Sources, batch: list[Part]) -> list[Any]:
+            found = ballots(self._ensemble, sources, [part.target[:MAX_TARGET] for part in batch])
             return [found] + [[]] * (len(batch) - 1)
 
-        found = self._in_batches(vote, [row for row, _ in whole], BATCH_SIZE)
-        every = [ballot for own in found for ballot in own]
+        every = [ballot for own in self._in_batches(vote, parts, BATCH_SIZE) for ballot in own]
         weights = best_weights(every, self._spread, self._ensemble.average)
         self._ensemble.weights = weights @ self._spread
         return weights.tolist()
 
-    def _by_source(self, row: EncodedRow, walk: Walk) -> list[SourceAttention]:
-        """Cuts each encoder's weights where its languages meet. The last one gets EOS."""
-        if not walk.attention:
-            raise InputError("this network shows no attention. Give its decoding state `attention`")
-        sources, encoders = [], iter(walk.attention)
-        for model, member, pieces in zip(self._model_of, self._members, row.pieces, strict=True):
-            ids_of = dict(zip(member.settings.source, pieces, strict=True))
-            for languages in member.settings.encoder_languages:
-                weights = next(encoders)
-                for language in languages:
-                    ids = ids_of[language] + [EOS] * (language == languages[-1])
-                    own, weights = weights[:, : len(ids)], weights[:, len(ids) :]
-                    names = member.subwords_of(language).pieces(ids)
-                    sources.append(SourceAttention(language, model, names, own))
-        return sources
+    def _read(self, rows: Iterable[Row | str], with_target: bool = False) -> list[list[Part]]:
+        languages = self.source + [self.target] * with_target
+        return list(map(self._reader.parts, sentences_of(rows, languages, self.optional)))
 
     def _search(
         self,
-        rows: list[EncodedRow],
+        rows: list[list[Part]],
         beam: int | None,
         batch_size: int,
         max_output: int | None,
         penalty: float = 1.0,
         nbest: int = 1,
-    ) -> list[list[tuple[float, list[int]]]]:
+    ) -> list[list[list[_Found]]]:
+        """[row][part][rank]"""
         width = min(self._first.settings.beam, MAX_BEAM) if beam is None else beam
         check_number("--beam", width, 1, most=MAX_BEAM, whole=True)
         check_number("--nbest", nbest, 1, most=MAX_BEAM, whole=True)
@@ -207,60 +236,98 @@ class Translator:
             check_number("--max-output", max_output, 1, most=MAX_TARGET, whole=True)
         if nbest > width:
             raise InputError(f"--nbest {nbest} needs a beam at least as wide: give --beam {nbest}")
-        texts = [row for row in rows if row.longest]
-        # With EOS. It goes by the longest source, not by their sum.
-        limits = [max_output + 1 if max_output else 2 * row.longest + 10 for row in texts]
+        target, habits = self._first.target, [member.habits for member in self._members]
 
-        def search(sources: Sources, batch: list[int]) -> list[Any]:
-            return beam_search(self._model, sources, [limits[i] for i in batch], width, penalty)
+        def limit(part: Part) -> int:  # with EOS. It goes by the longest source, not by their sum
+            usual = max(own.output_limit(part.longest) for own in habits)
+            return 1 + (max_output or min(usual - 1, MAX_TARGET))
 
-        found = self._in_batches(search, texts, batch_size, _MAX_HYPOTHESES // width)
-        for ((_, pieces), *_), limit in zip(found, limits, strict=True):
-            if len(pieces) == limit:
-                self._reader.warn(
-                    "cut",
-                    f"a translation was cut at its length limit of {limit - 1} pieces, after "
-                    f"{self._first.target.decode(pieces)[-40:]!r}. --max-output N sets the limit",
-                )
-        in_order = iter(found)
-        return [next(in_order) if row.longest else [(0.0, [EOS])] for row in rows]
+        def write(part: Part, score: float, pieces: list[int]) -> _Found:
+            text = target.decode(pieces, part.units)
+            text = text.upper() if part.in_capitals else text
+            return _Found(text, score, pieces, len(pieces) == limit(part))
+
+        def search(sources: Sources, batch: list[Part]) -> list[Any]:
+            is_used = np.arange(len(target.tags)) < [[len(part.units)] for part in batch]
+            idle_tags = np.where(is_used, UNK, target.tags) if target.tags else None
+            limits = list(map(limit, batch))
+            found = beam_search(self._model, sources, limits, width, penalty, idle_tags)
+            pairs = zip(batch, found, strict=True)
+            return [[write(part, *each) for each in own[:nbest]] for part, own in pairs]
+
+        parts = [part for own in rows for part in own if part.has_words]
+        found = iter(self._in_batches(search, parts, batch_size, _MAX_HYPOTHESES // width))
+        return [
+            [next(found) if part.has_words else [_as_it_is(part)] for part in own] for own in rows
+        ]
 
     def _force(
-        self,
-        rows: list[EncodedRow],
-        targets: list[list[int]],
-        batch_size: int = BATCH_SIZE,
-        look: bool = False,
-    ) -> list[Walk]:
-        def walk(sources: Sources, batch: list[int]) -> list[Walk]:
-            return force(self._model, sources, [targets[i] for i in batch], look)
+        self, rows: list[list[Part]], batch_size: int = BATCH_SIZE, look: bool = False
+    ) -> list[list[Walk]]:
+        def walk(sources: Sources, batch: list[Part]) -> list[Walk]:
+            return force(self._model, sources, [part.target[:MAX_TARGET] for part in batch], look)
 
-        return self._in_batches(walk, rows, batch_size)
+        walks = iter(self._in_batches(walk, [part for own in rows for part in own], batch_size))
+        return [list(islice(walks, len(own))) for own in rows]
 
     def _in_batches(
         self,
-        work: Callable[[Sources, list[int]], list[Any]],
-        rows: list[EncodedRow],
+        work: Callable[[Sources, list[Part]], list[Any]],
+        parts: list[Part],
         size: int,
         most: int = _MAX_HYPOTHESES,
     ) -> list[Any]:
-        """Runs `work` on batches of like length, one on each core. It gives a result a row."""
         check_number("--batch-size", size, 1, whole=True)
-        order, size = sorted(range(len(rows)), key=lambda i: -rows[i].longest), min(size, most)
-        batches = [order[start : start + size] for start in range(0, len(order), size)]
 
-        def run(batch: list[int]) -> list[Any]:
+        def run(batch: list[Part]) -> list[Any]:
             sources = []
             for k, member in enumerate(self._members):
-                sources += member.encoder_inputs([rows[i].pieces[k] for i in batch])
+                sources += member.encoder_inputs([part.pieces[k] for part in batch])
             return work(sources, batch)
 
-        workers = max(1, min(self._most_at_once, len(batches)))
-        with threadpool_limits(min(self._threads // workers, MAX_BLAS_THREADS), "blas"):
-            pool = ThreadPoolExecutor(workers)
-            try:
-                done = (pool.map if workers > 1 else map)(run, batches)
-                results = dict(zip(order, chain.from_iterable(done), strict=True))
-            finally:
-                pool.shutdown(cancel_futures=True)
-        return [results[i] for i in range(len(rows))]
+        cores = self._threads, self._side_by_side
+        return in_batches(run, parts, lambda part: part.longest, min(size, most), *cores)
+
+    def _warn(
+        self, rows: list[list[Part]], found: list[list[list[_Found]]] | None = None
+    ) -> list[tuple[str, ...]]:
+        """The kinds of doubt about each row. A target that is too long is an error."""
+        doubts, results = self.doubts or Doubts(), []
+        for r, parts in enumerate(rows):
+            if sum(len(part.target) for part in parts) > MAX_TARGET:
+                problem = f"its target has over {MAX_TARGET:,} pieces. Split the row"
+                raise InputError(f"row {next(doubts.numbers)}: {problem}")
+            best = [own[0] for own in found[r]] if found else [None] * len(parts)
+            kinds = (x for pair in zip(parts, best, strict=True) for x in self._doubts_of(*pair))
+            results.append(tuple(dict.fromkeys(kinds)))
+            doubts.add(results[-1])
+        if not self.doubts:
+            doubts.warn()
+        return results
+
+    def _doubts_of(self, part: Part, best: _Found | None) -> Iterable[str]:
+        if part.is_fragment:
+            yield "long-sentence"
+        if UNK in part.target:
+            yield "unknown-target"
+        if best and best.is_cut:
+            yield "cut"
+        if not part.has_words:
+            return
+        if (
+            any(part.texts)
+            and not all(part.texts)
+            and any(
+                needs_every_source(member) and any(own) and not all(own)
+                for member, own in zip(self._members, part.pieces, strict=True)
+            )
+        ):
+            yield "missing-source"
+        if any(UNK in ids for own in part.pieces for ids in own):
+            for text, readers in zip(part.texts, self._reader.readers, strict=True):
+                yield from unknown_text(text, readers[0], best.text if best else None)
+
+
+def _as_it_is(part: Part) -> _Found:
+    """A part with no words, such as "2019" or "---", is its own translation."""
+    return _Found(next(filter(None, part.texts), ""), 0.0, [EOS])

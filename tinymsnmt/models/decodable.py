@@ -17,7 +17,7 @@ Targets = Sequence[Sequence[int]]  # [sentence], likewise
 
 def has_text(side: Sequence[Ids]) -> Array:
     """(B,) on the host: which sentences are more than EOS."""
-    return np.array([len(ids) > 1 for ids in side])
+    return np.array([any(piece != EOS for piece in ids) for ids in side])
 
 
 def silence_empty(values: Array, side: Sequence[Ids]) -> None:

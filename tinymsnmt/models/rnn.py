@@ -1,20 +1,20 @@
 """The recurrent model: bidirectional encoders, and an attentional decoder."""
 
 from collections.abc import Sequence
-from copy import copy
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinymsnmt.backend.arrays import Array, namespace
 from tinymsnmt.messages import InputError, check_number
-from tinymsnmt.models.decodable import BOS, Sources, silence_empty
+from tinymsnmt.models.decodable import BOS, EOS, Sources, silence_empty
 from tinymsnmt.nn import BiLSTM, Dropout, Embedding, Layer, Linear, Packing, cross_entropy, maxout
-from tinymsnmt.nn.attention import AdditiveAttention, Memory
-from tinymsnmt.nn.decoder import DECODERS, State
+from tinymsnmt.nn.attention import AdditiveAttention
+from tinymsnmt.nn.decoder import DECODERS, DecoderState, MemoryGradients, Track
+from tinymsnmt.nn.jumps import LONGEST_JUMP, Jumps
 from tinymsnmt.nn.layer_norm import LayerNorm
 from tinymsnmt.nn.loss import log_softmax
+from tinymsnmt.nn.memory import remember
 from tinymsnmt.nn.packing import Grid, Ids, Layout, pack_batch
 from tinymsnmt.nn.parameters import Backward, Rng, identity
 from tinymsnmt.nn.slots import SideBySide, checked
@@ -26,7 +26,7 @@ class Sizes(NamedTuple):
     attention_size: int
     maxout_size: int  # if it equals embedding_size, the output is tied to the target embedding
     encoder_size: int | None = None  # of each direction; None is hidden_size
-    decoder: str = "bahdanau"  # or "luong"
+    decoder: str = "luong"  # or "bahdanau"
 
 
 class Source(Layer):
@@ -133,7 +133,7 @@ class RNN(Layer):
         lexical = decoder == "luong"
         G = G or H
         D = 2 * G + E * lexical  # of an encoder's state
-        self.encoder_count, self._knows_empty = n, knows_empty
+        self.encoder_count, self.knows_empty = n, knows_empty
         self.encoders = [
             Source(Embedding(size, E, rng), slots.Encoder(E, G, rng), G, lexical)
             for size in source_vocab_sizes
@@ -151,6 +151,11 @@ class RNN(Layer):
         self.readout = ReadOut(E + C + H, R, vocab_size, rng, shortcuts if lexical else None)
         if R == E:
             self.readout.output.W = self._table
+        self.set_jumps(LONGEST_JUMP if decoder == "luong" else 0)
+
+    def set_jumps(self, longest: int) -> None:
+        """Gives each attention a new Jumps layer, or with 0, none. Call it before training."""
+        self.decoder.jumps = [Jumps(longest) for _ in self.encoders] if longest else []
 
     def __call__(
         self, sources: Sources, targets: Sequence[Ids], drop: Dropout, smoothing: float = 0.0
@@ -162,74 +167,78 @@ class RNN(Layer):
         sides = [[side[i] for i in order] for side in (*sources, previous, targets)]
         *packed, (previous_ids, packing), (target_ids, _) = pack_batch(sides, self.xp)
 
-        state, backward_encode = self._encode(packed, drop)
-        logits, backward_decode = self._decode(previous_ids, state, packing, drop)
+        state, backward_encode = self._encode(sides[:-2], packed, drop)
+        (logits, _), backward_decode = self._decode(previous_ids, state, packing, drop)
         loss, backward_loss = cross_entropy(logits, target_ids, smoothing)
 
         def backward(dloss: float | Array = 1.0) -> None:
-            backward_encode(backward_decode(backward_loss(dloss)))
+            backward_encode(*backward_decode(backward_loss(dloss)))
 
         return loss, backward
 
     def _encode(
-        self, packed: Sequence[tuple[Array, Packing]], drop: Dropout
-    ) -> tuple[State, Backward]:
-        memories, finals, backward_encoders = [], [], []
-        for encoder, (ids, packing) in zip(self.encoders, packed, strict=True):
-            (h, final), backward_encoder = encoder(ids, packing, drop)
-            memories.append(Memory(h, packing))
+        self, sources: Sources, packed: Sequence[tuple[Array, Packing]], drop: Dropout
+    ) -> tuple[DecoderState, Backward]:
+        memories, finals, tracks, backward_sources = [], [], [], []
+        for k, (ids, packing) in enumerate(packed):
+            (h, final), backward_encoder = self.encoders[k](ids, packing, drop)
+            memory, backward_memory = remember(self.decoder.attentions[k], h, packing)
+            memories.append(memory)
             finals.append(final)
-            backward_encoders.append(backward_encoder)
+            tracks.append(_first_track(sources[k], ids, packing) if self.decoder.jumps else ())
+            backward_sources.append((backward_encoder, backward_memory))
         s, backward_bridge = self.bridge(finals)
 
-        def backward(ds: Array) -> None:
+        def backward(ds: Array, dmemories: MemoryGradients) -> None:
             for k, dfinal in enumerate(backward_bridge(ds)):
-                backward_encoders[k](memories[k].backward(), dfinal)
+                backward_encoder, backward_memory = backward_sources[k]
+                backward_encoder(backward_memory(*dmemories[k]), dfinal)
 
-        return State.first(memories, s), backward
+        return DecoderState(memories, np.arange(len(s)), s, self.xp.zeros_like(s), tracks), backward
 
     def _decode(
-        self, previous: Array, state: State, layout: Layout, drop: Dropout
-    ) -> tuple[Array, Backward]:
+        self, previous: Array, state: DecoderState, layout: Layout, drop: Dropout
+    ) -> tuple[tuple[Array, DecoderState], Backward]:
         y, backward_embedding = self.embedding(previous)
         y, backward_drop = drop(y)
-        features, backward_decoder = self.decoder(y, state, layout)
+        (features, state), backward_decoder = self.decoder(y, state, layout)
         logits, backward_readout = self.readout(features, drop)
 
-        def backward(dlogits: Array) -> Array:
-            dy, ds = backward_decoder(backward_readout(dlogits))
+        def backward(dlogits: Array) -> tuple[Array, MemoryGradients]:
+            dy, ds, dmemories = backward_decoder(backward_readout(dlogits))
             backward_embedding(backward_drop(dy))
-            return ds
+            return ds, dmemories
 
-        return logits, backward
+        return (logits, state), backward
 
     @property
     def xp(self) -> Any:
         return namespace(self._table.value)
 
-    def start(self, sources: Sources) -> State:
-        state, _ = self._encode(pack_batch(sources, self.xp), Dropout())
-        if not self._knows_empty:
+    def start(self, sources: Sources) -> DecoderState:
+        state, _ = self._encode(sources, pack_batch(sources, self.xp), Dropout())
+        if not self.knows_empty:
             for memory, side in zip(state.memories, sources, strict=True):
                 silence_empty(memory.values, side)
         return state
 
-    def step(self, state: State, previous: Array) -> tuple[Array, State]:
-        after, sentence = replace(state, attention=[]), state.sentence[state.parent]
-        grid = Grid(sentence, self.xp)
-        logits = self._decode(self.xp.asarray(previous), after, grid, Dropout())[0]
-        return log_softmax(logits), replace(after, sentence=sentence, parent=...)
+    def step(self, state: DecoderState, previous: Array) -> tuple[Array, DecoderState]:
+        grid = Grid(state.sentence, self.xp)
+        (logits, state), _ = self._decode(self.xp.asarray(previous), state, grid, Dropout())
+        return log_softmax(logits), state
 
-    def reorder(self, state: State, rows: Array) -> State:
-        xp, memories = self.xp, state.memories
-        own = np.arange(len(state.s))[state.parent][rows]
-        parents, parent = np.unique(own, return_inverse=True)
-        running, sentence = np.unique(state.sentence[parents], return_inverse=True)
-        if memories[0].keys is None:  # not read yet, and the keys are made for all sentences
-            sentence = state.sentence[parents]
-        elif len(running) < len(memories[0].keys):  # forget the sentences that have no row left
-            running, memories = xp.asarray(running), [copy(memory) for memory in memories]
-            for m in memories:
-                m.keys, m.values, m.mask = m.keys[running], m.values[running], m.mask[running]
-        s, c = state.s[xp.asarray(parents)], state.c[xp.asarray(rows)]
-        return State(memories, sentence, s, c, ... if np.array_equal(own, parents) else parent)
+    def reorder(self, state: DecoderState, rows: Array) -> DecoderState:
+        running, sentence = np.unique(state.sentence[rows], return_inverse=True)
+        memories, rows = state.memories, self.xp.asarray(rows)
+        if len(running) < len(memories[0].mask):  # forget the sentences that have no row left
+            memories = [memory.of(self.xp.asarray(running)) for memory in memories]
+        tracks = [tuple(x[rows] for x in track) for track in state.tracks]
+        return DecoderState(memories, sentence, state.s[rows], state.c[rows], tracks)
+
+
+def _first_track(sentences: Sequence[Ids], ids: Array, packing: Packing) -> Track:
+    """A sentence may be several sources, concatenated. Each ends with EOS, and gets a track."""
+    padded = packing.pad(ids, fill=-1)
+    is_first = namespace(ids).ones(padded.shape, bool)
+    is_first[:, 1:] = (padded[:, :-1] == EOS) * (padded[:, 1:] >= 0)
+    return Jumps.start(is_first, 1 + max(list(own[:-1]).count(EOS) for own in sentences))

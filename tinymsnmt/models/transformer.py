@@ -33,7 +33,7 @@ class Sizes(NamedTuple):
     heads: int
 
 
-class State(NamedTuple):
+class TransformerState(NamedTuple):
     encoded: list[Encoded]
     caches: list[list[Cache]]  # [layer]: its own, for each row; then each source's, by sentence
     sentence: Array  # (rows,) on the host
@@ -137,7 +137,7 @@ class Transformer(Layer):
         rng: Rng,
         knows_empty: bool = False,
     ) -> None:
-        self.encoder_count, self._knows_empty = len(source_vocab_sizes), knows_empty
+        self.encoder_count, self.knows_empty = len(source_vocab_sizes), knows_empty
         self.encoders = [Stack(size, 0, sizes, rng) for size in source_vocab_sizes]
         self.decoder = Stack(vocab_size, self.encoder_count, sizes, rng)
         self.output = Linear(sizes.embedding_size, vocab_size, None)
@@ -175,26 +175,28 @@ class Transformer(Layer):
     def xp(self) -> Any:
         return namespace(self.output.W.value)
 
-    def start(self, sources: Sources) -> State:
+    def start(self, sources: Sources) -> TransformerState:
         encoded, _ = self._encode(pack_batch(sources, self.xp), Dropout())
         caches = []
         for block in self.decoder.blocks:
             pairs = []
             for cross, (x, packing, _), side in zip(block.crosses, encoded, sources, strict=True):
                 pairs.append(packing.pad(cross.inner.pair(x)[0]))  # type: ignore[arg-type]
-                if not self._knows_empty:
+                if not self.knows_empty:
                     silence_empty(pairs[-1], side)
             caches.append([Cache(pairs[0][:, :0]), *map(Cache, pairs)])  # its own is still empty
         sentence = np.arange(len(sources[0]))
-        return State([(None, packing, mask) for _, packing, mask in encoded], caches, sentence)
+        return TransformerState(
+            [(None, packing, mask) for _, packing, mask in encoded], caches, sentence
+        )
 
-    def step(self, state: State, previous: Array) -> tuple[Array, State]:
+    def step(self, state: TransformerState, previous: Array) -> tuple[Array, TransformerState]:
         caches = [[Cache(cache.pairs) for cache in layer] for layer in state.caches]
         grid = Grid(state.sentence, self.xp, position=caches[0][0].pairs.shape[1])
         x = self.decoder(self.xp.asarray(previous), grid, state.encoded, Dropout(), caches)[0]
         return log_softmax(self.output(x)[0]), state._replace(caches=caches)
 
-    def reorder(self, state: State, rows: Array) -> State:
+    def reorder(self, state: TransformerState, rows: Array) -> TransformerState:
         running, sentence = np.unique(state.sentence[rows], return_inverse=True)
         # Forget the sentences that have no row left.
         kept = self.xp.asarray(running) if len(running) < len(state.encoded[0][2]) else ...
@@ -203,4 +205,6 @@ class Transformer(Layer):
             [Cache(own.pairs[rows]), *(Cache(cache.pairs[kept]) for cache in others)]
             for own, *others in state.caches
         ]
-        return State([(None, p, mask[kept]) for _, p, mask in state.encoded], caches, sentence)
+        return TransformerState(
+            [(None, p, mask[kept]) for _, p, mask in state.encoded], caches, sentence
+        )

@@ -2,6 +2,4 @@
 
 from tinymsnmt.multisource import concat, multi_encoder, pooled
 
-__all__: list[str] = []
-
 METHODS = {"concat": concat, "multi-encoder": multi_encoder, "pooled": pooled}  # to train

@@ -3,7 +3,7 @@
 Separately trained models each read their own source, and vote on every target piece.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +12,12 @@ from tinymsnmt.backend.arrays import Array, namespace
 from tinymsnmt.messages import InputError, check_number
 from tinymsnmt.models.decodable import Decodable, Sources, has_text
 from tinymsnmt.nn.loss import log_softmax
+from tinymsnmt.text.arguments import in_order
 
 AVERAGES = ("logits", "logprobs", "probs")
 
 
-class State(NamedTuple):
+class EnsembleState(NamedTuple):
     members: list[Any]
     voters: Array  # (rows, members) on the host: who has a source to go by
     votes: Sequence[Array] = ()  # each member's log-probabilities at the last step
@@ -56,7 +57,7 @@ class Ensemble:
         self.weights = check_weights(weights, len(members))
         self.encoder_count = sum(member.encoder_count for member in members)
 
-    def start(self, sources: Sources) -> State:
+    def start(self, sources: Sources) -> EnsembleState:
         if len(sources) != self.encoder_count:
             raise InputError(f"give a source for each of the {self.encoder_count} encoders")
         states, voters = [], []
@@ -64,21 +65,23 @@ class Ensemble:
             sides, sources = sources[: member.encoder_count], sources[member.encoder_count :]
             states.append(member.start(sides))
             voters.append(np.any([has_text(side) for side in sides], axis=0))
-        return State(states, np.transpose(voters))
+        return EnsembleState(states, np.transpose(voters))
 
-    def step(self, state: State, previous: Array) -> tuple[Array, State]:
+    def step(self, state: EnsembleState, previous: Array) -> tuple[Array, EnsembleState]:
         pairs = zip(self.members, state.members, strict=True)
         votes, states = zip(*(member.step(inner, previous) for member, inner in pairs), strict=True)
         logp = mix(votes, self.weights, state.voters, self.average)
-        return logp, State(list(states), state.voters, votes)
+        return logp, EnsembleState(list(states), state.voters, votes)
 
-    def reorder(self, state: State, rows: Array) -> State:
+    def reorder(self, state: EnsembleState, rows: Array) -> EnsembleState:
         pairs = zip(self.members, state.members, strict=True)
-        return State([member.reorder(inner, rows) for member, inner in pairs], state.voters[rows])
+        return EnsembleState(
+            [member.reorder(inner, rows) for member, inner in pairs], state.voters[rows]
+        )
 
 
 def check_weights(weights: Sequence[float], models: int) -> Array:
-    for weight in (weights := list(weights) if isinstance(weights, Iterable) else []):
+    for weight in (weights := list(in_order(weights, "weights"))):
         check_number("--weights", weight, 0)
     if len(weights) != models or not any(weights):
         raise InputError(f"--weights needs {models} numbers, one a model, not all 0")

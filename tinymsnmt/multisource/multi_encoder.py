@@ -14,5 +14,5 @@ def encoder_languages(languages: Sequence[str]) -> list[list[str]]:
     return [[language] for language in languages]
 
 
-def encoder_inputs(sentences: Sequence[list[int]]) -> list[list[int]]:
+def encoder_inputs(sentences: Sequence[list[int]], has_tracks: bool = False) -> list[list[int]]:
     return [[*sentence, EOS] for sentence in sentences]

@@ -14,6 +14,7 @@ from tinymsnmt.nn.adam import Adam
 from tinymsnmt.nn.attention import AdditiveAttention
 from tinymsnmt.nn.dropout import Dropout
 from tinymsnmt.nn.embedding import Embedding
+from tinymsnmt.nn.jumps import Jumps
 from tinymsnmt.nn.layer_norm import LayerNorm
 from tinymsnmt.nn.linear import Linear, maxout
 from tinymsnmt.nn.loss import cross_entropy, log_softmax
@@ -28,6 +29,7 @@ __all__ = [
     "BiLSTM",
     "Dropout",
     "Embedding",
+    "Jumps",
     "Layer",
     "LayerNorm",
     "Linear",

@@ -72,6 +72,12 @@ class Packing:
         """(B, T, ...) -> (N, ...). Also the backward pass of `pad`."""
         return padded.reshape(-1, *padded.shape[2:])[self._indices.cell]
 
+    def by_row(self, padded: Array) -> Array:
+        """Here a sentence's tokens already follow each other in time. In a Grid they do not."""
+        return padded
+
+    by_sentence = by_row
+
 
 class Grid:
     """The layout of one step of decoding, which has a row for each hypothesis.
@@ -99,6 +105,14 @@ class Grid:
     def unpad(self, padded: Array) -> Array:
         rows = padded.reshape(-1, *padded.shape[2:])
         return rows if self._cells is None else rows[self._cells]
+
+    def by_row(self, padded: Array) -> Array:
+        """(B, K, ...) -> (rows, 1, ...): each hypothesis as a sentence of one step."""
+        return self.unpad(padded)[:, None]
+
+    def by_sentence(self, steps: Array) -> Array:
+        """Undoes `by_row`."""
+        return self.pad(steps[:, 0])
 
 
 Layout = Packing | Grid

@@ -131,7 +131,7 @@ def _translate(
         note(f"translating with {run.name}")
         members = [Run(member, run.seed) for member in run.variant.members()]
         models = [folders[member] for member in members]
-        translator = Translator.load(models, network=run.variant.network, **hardware)
+        translator = Translator.load(*models, network=run.variant.network, **hardware)
         weights = translator.fit_weights(dev) if run.variant.method == FITTED else None
         write(run.name, lines := translator.translate(test, beam=plan.runs[members[0]].beam))
         outcomes[run.variant].append(Outcome(*scorer.score(lines), models, weights))

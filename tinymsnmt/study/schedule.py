@@ -16,6 +16,7 @@ from tinymsnmt.text.subwords import check_size
 from tinymsnmt.training.data import Data
 from tinymsnmt.training.options import resumed_settings
 from tinymsnmt.training.parallel.mpi import World
+from tinymsnmt.training.recipe import fit_to_rows, vocab_size
 from tinymsnmt.training.run_folder import STALE, has_run_to_resume, read_progress
 
 
@@ -26,6 +27,7 @@ def train_missing(
     options: Mapping[str, Any],
     world: World | None,
 ) -> None:
+    plan.runs = {run: fit_to_rows(own, len(data.train)) for run, own in plan.runs.items()}
     ranks = world.size if world else 1
     # By the whole plan, not by what is left of it, so that a restart gives the same weights.
     at_once = min(options["threads"], -(-len(plan.runs) // ranks))
@@ -39,8 +41,8 @@ def train_missing(
     groups = [group for own in plan.runs.values() for group in own.encoder_languages]
     groups += [] if data.target else [[plan.settings.target]]
     widest = max(map(data.train.alphabet, groups), key=len)
-    check_size(plan.settings.vocab_size, widest)
-    estimator = Estimator(data.train, plan.settings.vocab_size, options["device"])
+    check_size(size := vocab_size(plan.settings, ["one"], widest), widest)
+    estimator = Estimator(data.train, size, options["device"])
 
     note(f"plan: {len(plan.variants)} systems to score, from {len(plan.runs)} models")
     jobs, width = [], max(len(run.name) for run in plan.runs)

@@ -6,10 +6,11 @@ from itertools import groupby
 
 _SPACES = re.compile("[\x00-\x20\x7f-\x9f\u2028\u2029]+")  # with tabs, line ends and controls
 _NOT_TEXT = re.compile("[\ufeff\ud800-\udfff]")  # byte-order marks, and halves of UTF-16 pairs
-_INVISIBLE = re.compile(  # white space, and what Unicode calls "default ignorable"
-    r"[\s\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e"
-    r"\u2060-\u206f\u3164\ufe00-\ufe0f\uffa0\U000e0000-\U000e0fff]+"
+IGNORABLE = (  # what Unicode calls "default ignorable": soft hyphens, joiners, direction marks, ...
+    r"\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e"
+    r"\u2060-\u206f\u3164\ufe00-\ufe0f\uffa0\U000e0000-\U000e0fff"
 )
+_INVISIBLE = re.compile(rf"[\s{IGNORABLE}]+")
 
 
 def normalize(text: str) -> str:

@@ -1,14 +1,20 @@
 """Raw text to BPE pieces and back, by SentencePiece."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import takewhile
 
 import sentencepiece
 
 from tinymsnmt.messages import InputError, check_number
+from tinymsnmt.text.arguments import in_order
 from tinymsnmt.text.normalize import normalize
 
 _CONTROL_PIECES = 3  # unknown, beginning and end, with SentencePiece's usual ids 0, 1 and 2
+UNKNOWN_ID = 0
+# The pieces of tags.py are control characters, which `normalize` leaves in no user's text.
+TAGS = "".join(map(chr, range(0x80, 0xA0)))
 SPACE = "\u2581"  # starts the first piece of a word
 # A name with a space in it cannot be mistaken for text, as "</s>" would be.
 UNKNOWN_PIECE, START_PIECE, END_PIECE = "<unknown piece>", "<sentence start>", "<sentence end>"
@@ -57,6 +63,7 @@ class Subwords:
             self._processor.load_from_serialized_proto(proto)
         except (RuntimeError, TypeError):
             raise InputError("not a SentencePiece model. Give the bytes of a .model file") from None
+        self.tags: list[int] = list(takewhile(bool, map(self._processor.piece_to_id, TAGS)))  # ids
 
     @classmethod
     def learn(
@@ -64,9 +71,7 @@ class Subwords:
     ) -> "Subwords":
         """At most `size` pieces, with one for each character of `sentences` and of `characters`."""
         check_number("size", size, 1, whole=True)
-        if isinstance(sentences, str) or not isinstance(sentences, Iterable):
-            raise InputError('give a list of sentences, like ["Ein Hund."]')
-        sample = [_prepare(sentence) for sentence in sentences]
+        sample = [_prepare(sentence) for sentence in in_order(sentences, "sentences")]
         alphabet = sorted(set(_escape("".join(characters))).union(*sample) - {" "})
         if not alphabet:
             raise InputError("there is no text to learn subwords from. Give at least one sentence")
@@ -90,6 +95,14 @@ class Subwords:
         )
         return cls(model.getvalue())
 
+    def with_tags(self, count: int) -> "Subwords":
+        """A copy with at least `count` tags. Those that are new come after all other pieces."""
+        proto = self.proto
+        for tag in TAGS[len(self.tags) : count]:
+            # A protocol buffer's list grows by appending: {1: {1: the piece, 3: "user-defined"}}.
+            proto += b"\x0a\x06\x0a\x02" + tag.encode() + b"\x18\x04"
+        return Subwords(proto)
+
     def __len__(self) -> int:
         return self._processor.get_piece_size()
 
@@ -97,8 +110,32 @@ class Subwords:
         """A character that `learn` never saw becomes id 0."""
         return self._processor.encode(_prepare(sentence))
 
-    def decode(self, ids: Iterable[int]) -> str:
-        return normalize(_unescape(self._processor.decode(self._checked(ids))))
+    def encode_tagged(self, sentence: str) -> list[int]:
+        """Of a sentence that was normalised, and may then have been given tags."""
+        return self._processor.encode(_escape(sentence))
+
+    def encode_target(self, sentence: str) -> list[int]:
+        """Likewise, but each character of an unknown run is an unknown piece of its own."""
+        ids, texts = (self._processor.encode(_escape(sentence), out_type=x) for x in (int, str))
+        pairs = zip(ids, texts, strict=True)
+        return [i for i, text in pairs for _ in range(len(text) if i == UNKNOWN_ID else 1)]
+
+    @cached_property
+    def characters(self) -> frozenset[str]:
+        """Those that have a piece."""
+        return frozenset(piece for piece in self.pieces() if len(piece) == 1) | {" "}
+
+    def knows(self, text: Iterable[str]) -> bool:
+        return self.characters.issuperset(text)
+
+    def is_one_piece(self, word: str) -> bool:
+        """As it is, or with another case. Only common words are."""
+        return any(len(self.encode(x)) == 1 for x in (word, word.lower(), word.capitalize()))
+
+    def decode(self, ids: Iterable[int], units: Sequence[str] = ()) -> str:
+        """Tag k becomes `units[k]`."""
+        text = _unescape(self._processor.decode(self._checked(ids)))
+        return normalize(text.translate(str.maketrans(dict(zip(TAGS, units, strict=False)))))
 
     def pieces(self, ids: Iterable[int] | None = None) -> list[str]:
         """The pieces of `ids`, or of the whole vocabulary."""

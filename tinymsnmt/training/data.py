@@ -4,6 +4,7 @@ import hashlib
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from tinymsnmt.text.languages import canonical
 from tinymsnmt.text.shifts import first_suspect_row
 from tinymsnmt.text.spool import Spool
 from tinymsnmt.text.subwords import Subwords
+from tinymsnmt.training import recipe
 
 SUBWORD_SAMPLE = 100_000  # rows; subwords are learned from at most this many, evenly spaced
 HELD_OUT = 300  # rows, but at most a tenth, if there is no --dev
@@ -80,15 +82,16 @@ class Text:
                     f"against each other: from about row {row:,}, their lengths do not agree"
                 )
 
-    def learn_subwords(self, languages: list[str], size: int) -> Subwords:
+    def learn_subwords(self, languages: list[str], settings: Settings) -> Subwords:
         """Uses rows that training will leave out too, so no other language affects the result."""
+        size = recipe.vocab_size(settings, languages, self.alphabet(languages))
         stride = -(-len(self) // SUBWORD_SAMPLE)
         sample = (x for i, row in enumerate(self.only(languages)) if i % stride == 0 for x in row)
         subwords = Subwords.learn(sample, size, self.alphabet(languages))
-        if len(subwords) < size:
+        if settings.vocab_size and len(subwords) < size:
             names = "+".join(languages)
             note(f"the {names} text gives only {len(subwords):,} pieces, not {size:,}")
-        return subwords
+        return subwords.with_tags(settings.copy_tags)
 
 
 class Data(NamedTuple):
@@ -181,10 +184,12 @@ def learn_system(text: Text, settings: Settings, kept: Sequence[Subwords | None]
     """`kept` has, for each encoder and for the target, the subwords that need no learning."""
     groups = [*settings.encoder_languages, [settings.target]]
     subwords: list[Any] = list(kept or [None] * len(groups))
+    tags = min([settings.copy_tags, *(len(each.tags) for each in kept if each)])
+    settings = replace(recipe.fit_to_rows(settings, len(text)), copy_tags=tags)
     # The largest alphabet goes first, so that an error gives a size that works for all.
     for k in sorted(range(len(groups)), key=lambda k: -len(text.alphabet(groups[k]))):
         if subwords[k] is None:
-            subwords[k] = text.learn_subwords(groups[k], settings.vocab_size)
+            subwords[k] = text.learn_subwords(groups[k], settings)
         elif unknown := sorted(text.alphabet(groups[k]) - {" ", *subwords[k].pieces()}):
             note(
                 f"warning: the {'+'.join(groups[k])} subwords that are taken over lack "

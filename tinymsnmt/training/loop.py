@@ -45,8 +45,8 @@ def take_step(worker: Worker, shares: list[Share], tokens: int, step: int, rate:
 
 def learning_rate(settings: Settings, step: int, steps: int) -> float:
     if settings.decay == "inverse-sqrt":
-        return settings.learning_rate * inverse_sqrt_schedule(step, settings.warmup_steps)
-    factor = linear_schedule(step, steps, settings.warmup_steps, settings.decay_fraction)
+        return settings.learning_rate * inverse_sqrt_schedule(step, settings.warmup_steps or 0)
+    factor = linear_schedule(step, steps, settings.warmup_steps or 0, settings.decay_fraction)
     return settings.learning_rate * factor
 
 

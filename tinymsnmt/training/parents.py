@@ -25,7 +25,9 @@ from tinymsnmt.training.data import is_same_language
 from tinymsnmt.training.examples import Examples
 from tinymsnmt.training.new_pieces import guess_embeddings, target_embeddings
 
-_ENCODER_NUMBER = re.compile(r"(?:^encoders|^decoder\.attentions|\.crosses)\.(\d+)\.")
+_ENCODER_NUMBER = re.compile(
+    r"(?:^encoders|^decoder\.attentions|^decoder\.jumps|\.crosses)\.(\d+)\."
+)
 _SOURCE_TABLE = re.compile(r"encoders\.\d+\.embedding\.table")
 _MOST_LINKS = 2_000_000  # pairs of a source and a target token, to guess embeddings from
 
@@ -48,7 +50,10 @@ class Parents:
 
     def _inherit(self, options: Mapping[str, Any]) -> Settings:
         """The first parent's shape is the default. How to train is the preset's, as ever."""
-        first, names = self._systems[0].settings, ["arch", "preset", "vocab_size", *SHAPE]
+        first, names = (
+            self._systems[0].settings,
+            ["arch", "preset", "vocab_size", "jumps", "copy_tags", *SHAPE],
+        )
         if options.get("arch", first.arch) != first.arch:
             names = []  # `_misfit` says so
         inherited = {name: getattr(first, name) for name in names}

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from sacrebleu.metrics import BLEU
 
+from tinymsnmt.decoding.doubts import Doubts
 from tinymsnmt.decoding.translator import Translator
-from tinymsnmt.models.decodable import EOS
 from tinymsnmt.system import System
 from tinymsnmt.text.bleu_tokenizers import tokenizer_for
 from tinymsnmt.training.data import Text
@@ -58,10 +58,8 @@ class DevSet:
 
     def _part(self, sources: list[str]) -> _Part:
         # This thread can reuse the memory that training has freed; others could not.
-        translator = Translator(
-            [self._system], sources, _threads=self._threads, _one_batch_at_a_time=True
-        )
-        translator._reader.warned.add("cut")  # a young model often runs on
+        translator = Translator([self._system], sources, threads=self._threads, side_by_side=False)
+        translator.doubts = Doubts()  # which are never told: a young model often runs on
         return _Part(translator, [row for row in self._rows if any(row[name] for name in sources)])
 
     def __len__(self) -> int:
@@ -76,10 +74,9 @@ class DevSet:
 
     def _score(self, translator: Translator, rows: list[dict[str, str]]) -> dict[str, Any]:
         """BLEU by greedy search. The loss and accuracy per piece, given the true ones before."""
-        system, references = self._system, [row[translator.target] for row in rows]
-        targets = [[*system.target.encode(text)[: system.cut], EOS] for text in references]
-        walks = translator._force(translator._reader.sources(rows), targets)  # fed the true pieces
-        tokens = sum(map(len, targets))
+        references = [row[translator.target] for row in rows]
+        walks = translator.walks(rows)
+        tokens = sum(walk.length for walk in walks)
         loss = -sum(walk.log_probability for walk in walks) / tokens
         translations = (
             translator.translate(rows, beam=1) if math.isfinite(loss) else [""] * len(rows)
