@@ -68,7 +68,10 @@ def _heat_map(alignment: Alignment, shares_compete: bool) -> Figure:
 
 
 def _fonts_for(text: str) -> list[str]:
-    """matplotlib's own font, then the installed ones that have most of what it lacks."""
+    """matplotlib's own font, then the installed ones that have most of what it lacks.
+
+    matplotlib could fall back on all of them, but it would keep hundreds of files open.
+    """
     missing, fonts = {ord(c) for c in text if c.isprintable()}, {}
     for font in font_manager.fontManager.ttflist:
         is_plain = font.weight == 400 and font.style == "normal" and "Last Resort" not in font.name

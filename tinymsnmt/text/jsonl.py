@@ -13,7 +13,10 @@ _BETWEEN_ROWS = re.compile(r"[\s,\[\]\ufeff]+")
 
 
 def read_json(path: Path, encoding: str | None) -> Iterator[tuple[int, Any]]:
-    """Each row's line number and value, a row at a time. Numbers stay as they were written."""
+    """Each row's line number and value, a row at a time. Numbers stay as they were written.
+
+    `json.load` would hold a whole array in memory, and could not stop at a row that never ends.
+    """
     decode = json.JSONDecoder(parse_int=str, parse_float=str, strict=False).raw_decode
     text, start, number, open_arrays = "", 0, 1, 0
     with open_bytes(path) as stream, as_text(stream, encoding) as file:
