@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,10 @@ import pytest
 import tinymsnmt
 from tests.helpers import DEV, TEST, TRAIN, bleu, quick_train, run, write_corpus
 from tinymsnmt import InputError, Translator
-from tinymsnmt.models import RNN
+from tinymsnmt.models import RNN, Transformer
 from tinymsnmt.nn import Layer, Linear, Parameter
+from tinymsnmt.settings import make_settings
+from tinymsnmt.training.trial import try_network
 
 ROOT = Path(__file__).parents[2]
 
@@ -198,9 +201,90 @@ def test_ignoring_the_mask_and_wrong_shares_are_stopped(tmp_path):
             quick_train(tmp_path, network=type("Mine", (RNN,), slots))
 
 
-def test_a_layer_that_mixes_target_positions_is_stopped(tmp_path):
-    with pytest.raises(InputError, match="would not translate as it trains"):
-        quick_train(tmp_path, network=spoilt(lambda _, a, back: (a[:, ::-1], back)))
+class Coverage(Dot):
+    """Each query gets a little of the queries before it."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.share = Parameter(np.zeros(1))
+
+    def __call__(self, queries, values, mask):
+        before = np.cumsum(queries, axis=1) - queries
+        a, backward_dot = super().__call__(queries + self.share.value * before, values, mask)
+
+        def backward(da):
+            dq, dvalues = backward_dot(da)
+            self.share.grad += (dq * before).sum()
+            return dq + self.share.value * (dq.sum(axis=1, keepdims=True) - dq.cumsum(1)), dvalues
+
+        return a, backward
+
+
+@pytest.mark.parametrize("decoder", ["luong", "bahdanau"])
+@pytest.mark.parametrize(
+    "network",
+    [spoilt(lambda _, a, back: (a[:, ::-1], back)), type("Mine", (RNN,), {"Attention": Coverage})],
+)
+def test_a_layer_that_mixes_target_positions_is_stopped(tmp_path, decoder, network):
+    with pytest.raises(InputError, match=r"mix(es target)? positions") as error:
+        quick_train(tmp_path, network=network, decoder=decoder)
+    assert "Attention, Encoder and Combiner" in str(error.value)
+
+
+def set_too_late(self, *arguments):
+    self.Encoder = Wrapped
+    RNN.__init__(self, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("base", "body", "name"),
+    [
+        (RNN, {"Decoder": Wrapped}, "Decoder"),
+        (RNN, {"encoder": Wrapped}, "encoder"),
+        (RNN, {"Atention": lambda *sizes: Dot(*sizes)}, "Atention"),
+        (RNN, {"Cell": partial(Wrapped)}, "Cell"),
+        (RNN, {"combiner": Sum(1, 1, 1, None)}, "combiner"),
+        (RNN, {"__init__": set_too_late}, "Encoder"),
+        (Mine, {"Decoder": Wrapped}, "Decoder"),
+        (type("Parent", (RNN,), {"ReadOut": Linear}), {}, "ReadOut"),
+        (Transformer, {"Attention": Dot}, "Attention"),
+    ],
+)
+def test_what_only_looks_like_a_slot_is_refused(tmp_path, base, body, name):
+    with pytest.raises(InputError, match=f"Odd.{name} is not a slot.*Attention, Encoder and Comb"):
+        quick_train(tmp_path / "run", network=type("Odd", (base,), body))
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_subclass_may_have_helpers_and_slots_of_its_own(tmp_path):
+    class Nested(RNN):
+        class Scores(Dot):
+            pass
+
+        Attention, encoder_note = Scores, "not a layer"
+
+        def encode(self):
+            pass
+
+    class Extended(Nested):
+        Bridge = staticmethod(lambda stock: stock)
+
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self.bridge = self.Bridge(self.bridge)
+
+    for network in (Nested, Extended):
+        folder = quick_train(tmp_path / network.__name__, network=network, steps=1)
+        assert Translator.load(folder, network=network).translate(TEST[:1])
+
+
+def test_a_numpy_layer_on_a_gpu_is_sent_to_the_cpu_and_a_broken_one_is_not(cupy):
+    settings = make_settings({"source": "de", "target": "en", "preset": "tiny"})
+    try_network(settings, type("Stock", (RNN,), {}), cupy)
+    with pytest.raises(InputError, match=r'Mine runs on the CPU, but not .*device="cpu"'):
+        try_network(settings, Mine, cupy)
+    with pytest.raises(ZeroDivisionError):
+        try_network(settings, spoilt(lambda *_: 1 / 0), cupy)
 
 
 @pytest.mark.parametrize(
