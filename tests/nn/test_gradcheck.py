@@ -1,5 +1,6 @@
 import re
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -356,3 +357,10 @@ def test_the_adapters_that_the_error_shows_work():
             check_gradients(function, X)
         adapters = re.findall(r"^ +(check_gradients.*)", str(error.value), re.M)
         assert [eval(adapter, names).ok for adapter in adapters] == [True] * 3
+
+
+def test_the_manual_runs():
+    page = (Path(__file__).parents[2] / "docs/gradient-checks.md").read_text("utf-8")
+    program = "".join(re.findall(r"```python\n(.*?)```", page, re.S))
+    assert program.count("assert ") > 5
+    exec(program, {})

@@ -26,7 +26,7 @@ def test_gradcheck_passes_every_layer_and_model(cli):
     result = cli("gradcheck")
     assert result.status == 0, result.lines
     assert len(result.lines) == 1 + len(CASES)
-    assert all(float(line[30:43]) <= 1e-6 for line in result.lines[1:])
+    assert all(float(line[34:47]) <= 1e-6 for line in result.lines[1:])
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if "source" not in name])

@@ -7,7 +7,7 @@ from tinymsnmt import check_gradients, nn
 from tinymsnmt.cli.gradcheck import cases
 
 LAYERS = ["embedding", "linear", "maxout", "layer norm", "cross-entropy", "lstm cell", "lstm"]
-LAYERS += ["attention", "bridge", "feed-forward"]
+LAYERS += ["attention", "jumps", "bridge", "feed-forward"]
 SCALES = [1e-9, 1e-6, 1e-3, 1, 1e3, 1e6, 1e9]
 FILLS = [-1e9, float(np.finfo(np.float32).min), -np.inf]
 
@@ -42,7 +42,7 @@ class Planted(nn.Layer):
         def backward(*dys):
             dys = [np.array(dy * mask * self.outputs) for dy, mask in zip(dys, masks, strict=True)]
             if self.fault == "lost term":
-                dys[-1].flat[0] = 0
+                dys[0].flat[0] = 0
             returned = backward_inner(*dys)
             parts = returned if isinstance(returned, tuple | list) else [returned]
             dxs = [dx / self.inputs for dx in parts if dx is not None]

@@ -17,19 +17,21 @@ from tinymsnmt.nn.residual import FeedForward, Residual
 
 # Ragged, with one-token sentences and repeated tokens, and each longest in another row.
 _SOURCES = [[[3, 4, 3, 2], [2], [4, 2]], [[4, 2], [3, 3, 2], [2]], [[2], [3, 2], [4, 0, 2]]]
+# As concat joins them: with an EOS (2) in the middle, and longer than a jump of 2.
+_JOINED = [[3, 4, 2, 4, 3, 2], [2, 2], [4, 2, 3, 2]]
 _TARGETS = [[2], [4, 4, 2], [3, 2]]
 
 
 def gradcheck(device: str = "cpu") -> int:
     """A GPU is not the default, because it would make a great many tiny launches."""
     checks, failures = cases(array_library(device)), 0
-    print(f"{'float64':24}{'arrays':>6}{'worst error':>13}  result  worst array")
+    print(f"{'float64':28}{'arrays':>6}{'worst error':>13}  result  worst array")
     for name, (function, *arguments) in checks.items():
         is_model = isinstance(function, RNN | transformer.Transformer)
         report = check_gradients(along_directions(function) if is_model else function, *arguments)
         worst, error = max(report.errors.items(), key=lambda item: (item[1] != item[1], item[1]))
         result = "ok" if report.ok else "WRONG" if "WRONG" in str(report) else "UNSURE"
-        print(f"{name:24}{len(report.errors):6}{error:13.1e}  {result:6}  {worst}", flush=True)
+        print(f"{name:28}{len(report.errors):6}{error:13.1e}  {result:6}  {worst}", flush=True)
         failures += not report.ok
     return 1 if failures else 0
 
@@ -88,6 +90,7 @@ def cases(xp: Any, seed: int = 1) -> dict[str, tuple[Callable[..., Any], *tuple[
     ids, drop, x, source = first.pack(_SOURCES[0]), nn.Dropout(0.3, 1), normal(7, E), normal(6, E)
     mask, encoder = second.pad(xp.ones(6, bool)), nn.BiLSTM(E, H, rng)
     cross = _WithMask(CrossAttention(E, heads, rng), padding_mask(source, second))
+    _, two_sources = nn.Jumps.start(xp.asarray(np.array([[1, 0, 0, 1, 0], [1, 1, 0, 0, 0]]) > 0), 2)
     table: dict[str, Any] = {
         "embedding": (nn.Embedding(V, E, rng), ids),
         "linear": (nn.Linear(E, H, rng), normal(2, 3, E)),
@@ -99,6 +102,7 @@ def cases(xp: Any, seed: int = 1) -> dict[str, tuple[Callable[..., Any], *tuple[
         "lstm": (nn.LSTM(E, H, rng), x, first),
         "bidirectional lstm": (encoder, x, first),
         "attention": (RNN.Attention(E, H, A, rng), normal(3, 4, H), normal(3, 3, E), mask),
+        "jumps": (nn.Jumps(2), xp.exp(normal(2, 3, 5)), xp.exp(normal(2, 6)), two_sources),
         "side by side": (RNN.Combiner(2, E, H, rng), normal(3, 2, E), normal(3, H)),
         "hierarchical": (Hierarchical(2, E, 5, rng), normal(3, 2, E), normal(3, 5)),
         "encoder": (Source(nn.Embedding(V, E, rng), encoder, H, True), ids, first, drop),
@@ -121,7 +125,13 @@ def cases(xp: Any, seed: int = 1) -> dict[str, tuple[Callable[..., Any], *tuple[
             ("transformer", transformer.Transformer, transformer.Sizes(E, 3, 1 + (n == 1), heads)),
         ):
             model = kind([V] * n, V, sizes, rng)  # type: ignore[arg-type]
+            if isinstance(model, RNN):
+                model.set_jumps(0)
             table[f"{name}, {n} source{'s' * (n > 1)}"] = model, _SOURCES[:n], _TARGETS, drop, 0.1
+    for decoder in ("luong", "bahdanau"):
+        model = RNN([V, V], V, Sizes(3, H, 2, 3, 1, decoder), rng)
+        model.set_jumps(2)
+        table[f"{decoder}, jumps, 2 sources"] = model, [_JOINED, _SOURCES[1]], _TARGETS, drop, 0.1
     for function, *_ in table.values():
         if isinstance(function, nn.Layer):
             for name, parameter in function.parameters().items():

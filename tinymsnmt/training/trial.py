@@ -95,7 +95,7 @@ def _refuse_false_slots(kind: Any, network: Any) -> None:
 
 def _holds(network: Any, layer: Any) -> bool:
     """Whether this layer, or one of this class, is a part of the network."""
-    return bool(find_all(vars(network), lambda x: x is layer or type(x) is layer))
+    return bool(find_all(vars(network), lambda x: x is layer or layer in type(x).__mro__))
 
 
 def _check_backward(network: Any, sources: Sources, targets: list[list[int]]) -> None:
