@@ -84,6 +84,14 @@ def test_the_map_has_a_pixel_for_each_pair_of_words():
     np.testing.assert_array_equal(image.open(io.BytesIO(data)), shade(weights.T, COLOURS[0]))
 
 
+def test_warnings_name_the_row_of_the_input(cli, models, tmp_path):
+    rows = [TEST[0], TEST[1] | {"de": "Собака бежит", "en": ""}, TEST[2]]
+    arguments = [models.de, "--input", write_corpus(tmp_path / "a", rows)]
+    drawn = cli("attention", *arguments, "--rows", 2, "--out", tmp_path / "a.html")
+    for result in drawn, cli("dictionary", *arguments):
+        assert "row 2, training never saw" in result.err
+
+
 def test_pictures(cli, models, tmp_path):
     pytest.importorskip("matplotlib")
     command = ["attention", models.concat, "--input", write_corpus(tmp_path / "a", TEST), "--out"]

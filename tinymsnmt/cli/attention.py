@@ -43,7 +43,7 @@ def attention(
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path.resolve()) as partial:
         alignments, next_number = {}, iter(numbers)
-        for chunk in _with_progress(reading.chunks(corpus)):
+        for chunk in _with_progress(reading.chunks(corpus, numbers)):
             for found in reading.translator.attention(chunk, **flags):
                 alignments[next(next_number)] = align_words(found)
                 shares_compete = found.sources_compete
@@ -85,14 +85,16 @@ def dictionary(
 
 def _word_links(reading: Reading, corpus: Corpus, flags: dict[str, Any]) -> Iterator[Alignment]:
     """In any order. Along a row's target, or if it has none, along the model's translation."""
-    translator, too_long = reading.translator, 0
-    for chunk in _with_progress(reading.chunks(corpus)):
-        rows = [row for row in chunk if max(map(len, row.values())) <= _LONGEST]
-        too_long += len(chunk) - len(rows)
-        given = [row for row in rows if row[translator.target]]
-        others = [row for row in rows if not row[translator.target]]
-        yield from map(align_words, translator.attention(given, forced=True, **flags))
-        yield from map(align_words, translator.attention(others, **flags))
+    translator, done, too_long = reading.translator, 0, 0
+    numbers: list[int] = []  # grows as rows are handed to the translator, for its warnings
+    for chunk in _with_progress(reading.chunks(corpus, numbers)):
+        numbered = enumerate(chunk, done + 1)
+        rows = {n: row for n, row in numbered if max(map(len, row.values())) <= _LONGEST}
+        done, too_long = done + len(chunk), too_long + len(chunk) - len(rows)
+        for forced in (True, False):
+            own = {n: row for n, row in rows.items() if bool(row[translator.target]) == forced}
+            numbers.extend(own)
+            yield from map(align_words, translator.attention(own.values(), forced=forced, **flags))
     if too_long:
         note(f"left out {too_long:,} rows with a sentence of over {_LONGEST:,} characters")
 
