@@ -18,6 +18,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -29,22 +30,22 @@ from scripts.memory import peak_mib
 from tinymsnmt import Translator, read_corpus
 from tinymsnmt.backend.cpu import usable_cores
 from tinymsnmt.models.decodable import Sources
-from tinymsnmt.networks import build_network
-from tinymsnmt.settings import Settings, make_settings
+from tinymsnmt.settings import make_settings
 from tinymsnmt.system import System
 from tinymsnmt.training.batching import Batches
-from tinymsnmt.training.data import Text, learn_system
+from tinymsnmt.training.data import Text
 from tinymsnmt.training.examples import Examples
 from tinymsnmt.training.loop import take_step
 from tinymsnmt.training.parallel.team import Team
+from tinymsnmt.training.vocabularies import learn_system
 
 Batch = tuple[Sources, list[list[int]]]
 Work = Callable[[Any], Any]
 BATCH_SIZE, BEAM, RATE = 64, 5, 1e-3
 
 
-def our_training(settings: Settings, vocab_sizes: list[int], threads: int, device: str) -> Work:
-    team = Team(settings, vocab_sizes, None, device, threads if device == "cpu" else 1, BATCH_SIZE)
+def our_training(system: System, threads: int, device: str) -> Work:
+    team = Team(system, device, threads if device == "cpu" else 1, BATCH_SIZE)
     multiprocessing.util.Finalize(None, team.close, exitpriority=0)
 
     def work(batches: list[tuple[int, Batch]]) -> None:
@@ -55,15 +56,16 @@ def our_training(settings: Settings, vocab_sizes: list[int], threads: int, devic
     return work
 
 
-def torch_training(settings: Settings, vocab_sizes: list[int], threads: int, device: str) -> Work:
+def torch_training(system: System, threads: int, device: str) -> Work:
     import torch
 
     from scripts import torch_model, torch_transformer
 
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
+    settings = system.settings
     kind = torch_model.Model if settings.arch == "lstm" else torch_transformer.Model
-    ours = build_network(settings, vocab_sizes, None, np.random.default_rng(settings.seed))
+    ours = system.build_network(np.random.default_rng(settings.seed))
     model = kind(ours, settings.dropout).to(device)
     torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")  # TF32, as ours
     adam = torch.optim.AdamW(
@@ -186,7 +188,7 @@ def benchmark_training(flags: argparse.Namespace) -> float:
     rival = make_settings(options | {"decoder": flags.against}) if flags.against else settings
     rows = (list(row.values()) for row in read_corpus(flags.corpus, languages))
     system = learn_system(text := Text("the corpus", rows, languages), settings)
-    system.network, examples = build_network(settings, system.vocab_sizes), Examples(text, system)
+    examples = Examples(text, system)
     batches = Batches(examples.lengths, settings)
     steps = 2 if (flags.preset, flags.device) == ("paper", "cpu") else 15
     jobs = []
@@ -194,12 +196,13 @@ def benchmark_training(flags: argparse.Namespace) -> float:
         job = [(step, examples.batch(batches.rows(step))) for step in range(first, first + steps)]
         jobs.append((job, sum(tokens(targets) for _, (_, targets) in job)))
 
-    common = system.vocab_sizes, flags.threads, flags.device
-    makers = {"tinymsnmt": (our_training, settings, *common)}
-    makers["PyTorch"] = torch_training, rival, *common
+    hardware = flags.threads, flags.device
+    makers = {"tinymsnmt": (our_training, system, *hardware)}
+    makers["PyTorch"] = torch_training, replace(system, settings=rival), *hardware
     ratio, seconds, _ = race(makers, jobs, "target tokens")
     if flags.device == "cuda":
         return ratio
+    system.network = system.build_network()
     flops = [sum(product_flops(system, batch) for _, batch in job) for job, _ in jobs[1:]]
     ours, best = median(np.divide(flops, seconds)), best_flop_rate(flags.threads)
     print(f"products    {ours / 1e9:9.0f} GFLOP/s, {ours / best:.0%} of at best {best / 1e9:.0f}")

@@ -1,23 +1,29 @@
-"""The checks that are too slow for the test suite. They need Multi30k, and Linux.
+"""The checks that are too slow for the test suite. They need Linux, and DATA is Multi30k.
 
-python -m scripts.stress data scale    # time and memory, up to 2 million rows
-python -m scripts.stress data memory   # of an epoch of `small`, from German
-python -m scripts.stress data kills    # a run that is killed 20 times, against one left alone
+python -m scripts.stress DATA scale    # time and memory, up to 2 million rows
+python -m scripts.stress DATA memory   # of an epoch of `small`, from German
+python -m scripts.stress DATA kills    # a run that is killed 20 times, against one left alone
+python -m scripts.stress overwrites    # 30 kills and interrupts of --overwrite, on the toy corpus
 """
 
 import argparse
 import random
+import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 from scripts.memory import present_mib
+from tinymsnmt import Translator, toy_corpus
 from tinymsnmt.text.corpus import open_corpus
+from tinymsnmt.training.claim import NEXT
 
 LANGUAGES = ["de", "fr", "en"]
-KILLS = 20
+KILLS, STOPS = 20, 30
 
 
 def start(*arguments: object) -> subprocess.Popen[bytes]:
@@ -93,13 +99,55 @@ def kills(data: Path, work: Path) -> None:
     print(f"after {KILLS} kills, model.safetensors is the same, byte for byte")
 
 
+def overwrites(_: Path, work: Path) -> None:
+    """Each stop falls at a random moment after the command has claimed the folder."""
+    rows, rng, seen = toy_corpus(104), random.Random(1), Counter[str]()
+    for name, part in (("val", rows[:4]), ("old", rows[4:54]), ("new", rows[54:])):
+        for language in LANGUAGES:
+            text = "".join(row[language] + "\n" for row in part)
+            (work / f"{name}.{language}").write_text(text, encoding="utf-8")
+    flags = "--preset tiny --threads 1 --batch-size 4 --steps 12 --validate-every 4 --save-every 1"
+
+    def scores(folder: Path) -> list[float]:
+        return Translator.load(folder, threads=1).rescore(rows[:4])
+
+    def begin_overwrite(out: Path) -> subprocess.Popen[bytes]:
+        shutil.copytree(work / "before", out)
+        process = start_training(work / "new", work, out, f"{flags} --overwrite")
+        while process.poll() is None and not any(out.glob(f"{NEXT}/*.txt")):
+            time.sleep(0.002)
+        return process
+
+    watch(start_training(work / "old", work, work / "before", f"{flags} --method multi-encoder"))
+    process, begun = begin_overwrite(work / "alone"), time.time()
+    process.wait()
+    seconds = (work / "alone").stat().st_mtime - begun  # until its last file was moved
+    models = {"old": scores(work / "before"), "new": scores(work / "alone")}
+    for trial in range(STOPS):
+        process = begin_overwrite(out := work / str(trial))
+        time.sleep(rng.uniform(0, 1.05 * seconds))
+        process.send_signal(number := (signal.SIGKILL, signal.SIGINT)[trial % 2])
+        process.wait()
+        expected = "old" if (out / NEXT).exists() else "new"
+        if scores(out) != models[expected]:
+            raise SystemExit(f"after stop {trial}, the folder is not the {expected} model")
+        has_saved = (out / NEXT / "checkpoint.safetensors").exists()
+        seen[f"{number.name}: the {expected} model" + ", and a new checkpoint" * has_saved] += 1
+        watch(start_training(work / "new", work, out, f"{flags} --resume"))
+        if len({(run / "model.safetensors").read_bytes() for run in (out, work / "alone")}) > 1:
+            raise SystemExit(f"after stop {trial} and --resume, the models differ")
+    print(*(f"{count:3} left by {what}" for what, count in sorted(seen.items())), sep="\n")
+    print(f"after each of {STOPS} stops, --resume gave the same model.safetensors, byte for byte")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("check", choices=["scale", "memory", "kills"])
+    parser.add_argument("data", type=Path, nargs="?", default="data")
+    checks = {check.__name__: check for check in (scale, memory, kills, overwrites)}
+    parser.add_argument("check", choices=checks)
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
-        {"scale": scale, "memory": memory, "kills": kills}[flags.check](flags.data, Path(work))
+        checks[flags.check](flags.data, Path(work))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import tinymsnmt
 from tinymsnmt.models import EOS, RNN, Transformer, rnn, transformer
 from tinymsnmt.nn.parameters import bind, flatten
 from tinymsnmt.text.toy_corpus import generate
+from tinymsnmt.training.job import make_job
 from tinymsnmt.training.parallel.team import Team
 
 ROWS = generate(440)
@@ -38,6 +39,11 @@ def interrupt_at(monkeypatch, last_step):
 
     monkeypatch.setattr(Team, "run", take_and_interrupt)
     return steps
+
+
+def job_of(out, train=TRAIN[:100], dev=DEV[:4], **options):
+    defaults = {"source": ["de", "fr"], "target": "en", "preset": "tiny", "device": "cpu"}
+    return make_job(defaults | {"train": train, "dev": dev, "out": out} | options)
 
 
 def write_corpus(prefix, rows):

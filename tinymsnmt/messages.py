@@ -4,9 +4,11 @@ import difflib
 import math
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from numbers import Integral, Real
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -32,7 +34,8 @@ def note(text: str) -> None:
         if _listeners:
             _listeners[-1](text)
         elif sys.stderr:
-            (tqdm.tqdm.write if tqdm else print)(printable(text), file=sys.stderr)
+            write = partial(tqdm.tqdm.write, nolock=True) if tqdm else print  # see progress.py
+            write(printable(text), file=sys.stderr)
     except OSError:  # nobody is listening any more, which is no reason to stop
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
@@ -62,6 +65,13 @@ def closest(word: str, known: list[str]) -> str | None:
     """What a misspelt setting may have meant."""
     word = {"lr": "learning_rate"}.get(word, word)
     return next(iter(difflib.get_close_matches(word, known, 1)), None)
+
+
+def quoted(word: str) -> str:
+    """For a command that the user may paste into a shell."""
+    if sys.platform != "win32":
+        return shlex.quote(word)
+    return word if re.fullmatch(r"[\w.:\\/+-]+", word) else f'"{word}"'
 
 
 def one_line(error: Exception) -> str:

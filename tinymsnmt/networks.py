@@ -1,9 +1,6 @@
 """Private. Which class a run's network is: a stock one, or a user's."""
 
-import os
-import sys
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +11,7 @@ from tinymsnmt.models import RNN, Transformer
 from tinymsnmt.multisource.hierarchical import Hierarchical
 from tinymsnmt.nn.parameters import Rng
 from tinymsnmt.settings import LITTLE_SOURCE_DROPOUT, Settings
+from tinymsnmt.user_code import import_class
 
 STOCK: dict[str, type] = {"lstm": RNN, "transformer": Transformer}  # by --arch
 
@@ -44,7 +42,7 @@ def build_network(
 def user_classes(network: Any) -> list[type]:
     """The value of `network=` or `--network`: a class, MODULE:CLASS, or a list of those."""
     given = network if isinstance(network, list | tuple) else [network] * (network is not None)
-    classes = [_import(each) if isinstance(each, str) else each for each in given]
+    classes = [import_class(each) if isinstance(each, str) else each for each in given]
     for kind in classes:
         methods = ("start", "step", "reorder")
         if not (isinstance(kind, type) and all(hasattr(kind, name) for name in methods)):
@@ -52,23 +50,6 @@ def user_classes(network: Any) -> list[type]:
                 f"--network must be a model's class, such as a subclass of RNN, not {kind!r}"
             )
     return classes
-
-
-def _import(name: str) -> Any:
-    """Only ever a name that the user gave, and never one from a folder."""
-    place, _, attribute = name.rpartition(":")
-    folder, module = os.path.split(place.removesuffix(".py"))
-    if not all(word.isidentifier() for word in (*module.split("."), attribute)):
-        raise InputError(f"--network {name}: write MODULE:CLASS, such as mine:Mine for mine.py")
-    if (folder := os.path.abspath(folder)) not in sys.path:
-        sys.path.insert(0, folder)
-    try:
-        found = import_module(module)
-    except ModuleNotFoundError as error:
-        raise InputError(f"--network {name}: {error}, in {folder} or installed") from None
-    if not hasattr(found, attribute):
-        raise InputError(f"--network {name}: {found.__file__} has no {attribute}. Check the name")
-    return getattr(found, attribute)
 
 
 def find_class(name: str | None, classes: Sequence[type], folder: Path) -> type | None:

@@ -8,7 +8,7 @@ from typing import Any
 from tinymsnmt.messages import InputError, check_number
 from tinymsnmt.models import rnn, transformer
 from tinymsnmt.models.decodable import MAX_BEAM
-from tinymsnmt.multisource import METHODS
+from tinymsnmt.multisource import METHODS, pooled
 from tinymsnmt.nn.jumps import LONGEST_JUMP
 from tinymsnmt.text.languages import canonical, check_names
 
@@ -100,9 +100,18 @@ class Settings:
         return METHODS[self.method].encoder_languages(self.source)
 
     @property
+    def is_pooled(self) -> bool:
+        """Whether the model reads one source at a time. See multisource/pooled.py."""
+        return METHODS[self.method] is pooled
+
+    @property
+    def sources_at_once(self) -> int:
+        return 1 if self.is_pooled else len(self.source)
+
+    @property
     def reads_any_subset(self) -> bool:
         """Whether each source is meant to serve alone, and not just where a row lacks another."""
-        return self.method == "pooled" or self.source_dropout > LITTLE_SOURCE_DROPOUT
+        return self.is_pooled or self.source_dropout > LITTLE_SOURCE_DROPOUT
 
 
 FIELDS = {each.name: each.metadata for each in fields(Settings)}
@@ -220,16 +229,16 @@ def make_settings(options: Mapping[str, Any], inherited: Mapping[str, Any] = {})
         given.setdefault("method", "multi-encoder")
     if arch == "lstm":
         given.setdefault("decoder", "bahdanau" if preset == "paper" else "luong")
+    at_once = Settings(**given).sources_at_once
     defaults = _PRESETS[given["decoder"] if arch == "lstm" else arch][preset]
     if (arch, preset) == ("lstm", "paper"):
-        inputs = 1 if given.get("method") == "pooled" else len(given["source"])
-        steps, rows = {1: (10_000, 64), 2: (15_000, 16)}.get(inputs, (40_000, 8))
+        steps, rows = {1: (10_000, 64), 2: (15_000, 16)}.get(at_once, (40_000, 8))
         defaults = defaults | {"steps": steps, "batch_size": rows}
     values = overlay(defaults, given)
     values.setdefault("jumps", LONGEST_JUMP if given.get("decoder") == "luong" else 0)
     if preset != "paper":
         values.setdefault("copy_tags", 16)
-        if len(given["source"]) > 1 and given.get("method") != "pooled":
+        if at_once > 1:
             values.setdefault("source_dropout", LITTLE_SOURCE_DROPOUT)
     if arch == "lstm":
         values.setdefault("maxout_size", values["embedding_size"])
@@ -249,7 +258,7 @@ def _check_together(settings: Settings) -> None:
         raise InputError(f"--arch {settings.arch} has no jumps. Leave out --jumps")
     if settings.heads and (settings.embedding_size or 0) % math.lcm(2, settings.heads):
         raise InputError(f"embedding_size must be even, and a multiple of heads ({settings.heads})")
-    if settings.source_dropout and settings.method == "pooled":
+    if settings.source_dropout and settings.is_pooled:
         raise InputError("--method pooled reads one source at a time: leave out --source-dropout")
     has_contexts = (settings.arch, settings.method) == ("lstm", "multi-encoder")
     if settings.combiner != "concat" and not has_contexts:

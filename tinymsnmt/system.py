@@ -16,16 +16,24 @@ from tinymsnmt.backend.arrays import Array
 from tinymsnmt.files import replacing, write_atomically
 from tinymsnmt.habits import Habits
 from tinymsnmt.messages import InputError, check_number
+from tinymsnmt.migration import checksums_agree, upgraded_config
 from tinymsnmt.multisource import METHODS
 from tinymsnmt.networks import build_network, find_class
-from tinymsnmt.nn.parameters import find_parameters
+from tinymsnmt.nn.parameters import Rng, find_parameters
 from tinymsnmt.settings import FIELDS, SIZES, Settings, checked_values, make_settings
 from tinymsnmt.text.subwords import Subwords
 
 FORMAT_VERSION = 3
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 CHECKPOINT, LOG = "checkpoint.safetensors", "log.jsonl"
+READY = ".tinymsnmt-ready"  # the files of a new model, for the moment that they take to move in
 MIN_CUT = 250  # pieces: a source to translate is cut here, or at max_length if that is more
+
+# The keys of config.json that are not settings. docs/model-folder.md explains them.
+_RECORD: dict[str, Any] = dict.fromkeys(["sha256", "data_sha256", "network_sha256", "habits"], dict)
+_RECORD |= {"network": str | None, "target_subwords": str | None, "init": list | None}
+_RECORD |= {"init_sha256": list, "given": list, "twins": str, "continued": bool}
+_RECORD |= {"rows": int | None, "parameters": int | None}
 
 
 @dataclass
@@ -36,6 +44,7 @@ class System:
     sources: list[Subwords]  # for each encoder
     target: Subwords
     record: dict[str, Any] = field(default_factory=dict)  # the rest of config.json
+    kind: type | None = None  # a user's class, in place of the stock network
     network: Any = None  # until it is built or loaded
 
     @property
@@ -50,6 +59,14 @@ class System:
     def habits(self) -> Habits:
         return Habits(**self.record.get("habits", {}))
 
+    @property
+    def twins(self) -> frozenset[int]:
+        """The training rows, counted from 0, that are left out as twins of rows to be scored."""
+        return frozenset(map(int, self.record.get("twins", "").split()))
+
+    def build_network(self, rng: Rng = None) -> Any:
+        return build_network(self.settings, self.vocab_sizes, self.kind, rng)
+
     def subwords_of(self, language: str) -> Subwords:
         groups = self.settings.encoder_languages
         return self.sources[[language in group for group in groups].index(True)]
@@ -62,21 +79,36 @@ class System:
 
     def save(self, folder: Path) -> None:
         """Writes all but the weights."""
-        protos = [subwords.proto for subwords in (*self.sources, self.target)]
-        files = dict(zip(_subword_files(self.settings), protos, strict=True))
-        checksums = {name: hashlib.sha256(proto).hexdigest() for name, proto in files.items()}
         config = {"format_version": FORMAT_VERSION, **asdict(self.settings), **self.record}
-        config["sha256"] = checksums
+        config["sha256"] = self._checksums()
         write_atomically(folder / CONFIG, json.dumps(config, indent=2).encode() + b"\n")
-        for name, proto in files.items():
-            write_atomically(folder / name, proto)
+        for name, subwords in self._files().items():
+            write_atomically(folder / name, subwords.proto)
+
+    def _files(self) -> dict[str, Subwords]:
+        return dict(zip(_subword_files(self.settings), (*self.sources, self.target), strict=True))
+
+    def _checksums(self) -> dict[str, str]:
+        return {name: hashlib.sha256(own.proto).hexdigest() for name, own in self._files().items()}
+
+    def save_arrays(self, path: Path, arrays: Mapping[str, Array], **facts: Any) -> None:
+        """Weights mean nothing beside other subwords, so they record whose they are."""
+        save_arrays(path, arrays, facts | {"subwords": self._checksums()})
+
+    def load_arrays(self, folder: Path, name: str) -> dict[str, Array]:
+        if not (path := locate(folder, name)).exists():
+            raise InputError(f"{path} does not exist. If training was stopped, go on with --resume")
+        arrays, facts = load_arrays(path)
+        if not checksums_agree(facts, {"subwords": self._checksums()}):
+            raise damaged(path, "it belongs to a model with other subwords")
+        return arrays
 
     @classmethod
     def open(cls, folder: Path) -> "System":
         """Reads all but the weights."""
         (settings, record), models = read_config(folder), []
         for name in _subword_files(settings):
-            proto = _read(folder / name)
+            proto = read_file(folder, name)
             if hashlib.sha256(proto).hexdigest() != record["sha256"].get(name):
                 raise damaged(folder / name, f"its checksum is not the one in {CONFIG}")
             models.append(Subwords(proto))
@@ -86,11 +118,9 @@ class System:
     def load(cls, folder: Path, xp: Any, classes: Sequence[type] = ()) -> "System":
         """`classes` are a user's, of which the folder may name one."""
         system, path = cls.open(folder), folder / WEIGHTS
-        kind = find_class(system.record.get("network"), classes, folder)
-        if not path.exists():
-            raise InputError(f"{path} does not exist. If training was stopped, go on with --resume")
-        arrays, _ = load_arrays(path)
-        system.network = build_network(system.settings, system.vocab_sizes, kind)
+        kind = system.kind = find_class(system.record["network"], classes, folder)
+        arrays = system.load_arrays(folder, WEIGHTS)
+        system.network = system.build_network()
         parameters = find_parameters(system.network)
         for name in sorted(arrays.keys() | parameters.keys()):
             fits = name in arrays and name in parameters
@@ -116,7 +146,13 @@ def damaged(path: Path, reason: object) -> InputError:
     )
 
 
-def _read(path: Path, size: int = -1) -> bytes:
+def locate(folder: Path, name: str) -> Path:
+    """A kill may leave some files of a new model in READY, and the old model's in their place."""
+    return folder / READY / name if (folder / READY / name).exists() else folder / name
+
+
+def read_file(folder: Path, name: str, size: int = -1) -> bytes:
+    path = locate(folder, name)
     try:
         with open(path, "rb") as file:
             return file.read(size)
@@ -128,15 +164,17 @@ def _read(path: Path, size: int = -1) -> bytes:
 
 def read_config(folder: Path) -> tuple[Settings, dict[str, Any]]:
     """The settings, and the other keys."""
-    path = folder / CONFIG
+    path = locate(folder, CONFIG)
     if not path.is_file():
         raise InputError(f"{path} does not exist. Give a folder that `tinymsnmt train` wrote")
-    content = _read(path)
+    content = read_file(folder, CONFIG)
     try:
         config = json.loads(content)
         check_number("format_version", version := config["format_version"], 1, whole=True)
         if version <= FORMAT_VERSION:
             del config["format_version"]
+            config = upgraded_config(config, version, folder / LOG)
+            _check_record(config)
             return _saved_settings(config), {k: v for k, v in config.items() if k not in FIELDS}
     except KeyError as error:
         raise damaged(path, f"it has no {error}") from None
@@ -148,21 +186,26 @@ def read_config(folder: Path) -> tuple[Settings, dict[str, Any]]:
     )
 
 
+def _check_record(config: dict[str, Any]) -> None:
+    for name, kind in _RECORD.items():
+        if not isinstance(config[name], kind):
+            raise ValueError(f"{name} cannot be {config[name]!r}")
+    if not all(isinstance(each, dict) for each in config["data_sha256"].values()):
+        raise ValueError("its checksums are not listed by name")
+    if config["twins"].strip("0123456789 "):
+        raise ValueError("twins are not numbers")
+    habits = Habits(**config["habits"])
+    check_number("usual_length", habits.usual_length, 1, whole=True)
+    check_number("length_ratio", habits.length_ratio, 1, most=config["max_length"] + 2)
+
+
 def _saved_settings(config: dict[str, Any]) -> Settings:
     saved = checked_values(config, saved=config)
     if saved["source"] != config["source"]:
         raise ValueError("source is not a list")
-    digests = [config["sha256"], *config.get("data_sha256", {}).values()]
-    if not all(isinstance(each, dict) for each in digests):
-        raise ValueError("its checksums are not listed by name")
-    if not isinstance(config.get("network") or "", str):
-        raise ValueError("network is not a name")
     for name in ("method", *SIZES[saved["arch"]]._fields[:4]):  # no preset may stand in for these
         if name not in saved:
             raise KeyError(name)
-    if saved["arch"] == "lstm":
-        saved.setdefault("decoder", "bahdanau")  # format 1 had no other, and no weight decay
-    saved = {"jumps": 0, "copy_tags": 0, "source_dropout": 0.0} | saved  # before format 3
     return make_settings(saved, saved)
 
 
@@ -182,15 +225,14 @@ def save_arrays(path: Path, arrays: Mapping[str, Array], facts: Mapping[str, Any
 
 def load_arrays(path: Path, only_facts: bool = False) -> tuple[dict[str, Array], dict[str, Any]]:
     """The arrays and the facts that `save_arrays` wrote."""
-    _read(path, 0)  # safetensors reports any failure to open as a missing file
+    read_file(path.parent, path.name, 0)  # safetensors calls any file that will not open missing
     try:
         with safe_open(path, "numpy") as file:
             facts = dict(json.loads((file.metadata() or {}).get("json", "{}")))
             arrays = {name: file.get_tensor(name) for name in ([] if only_facts else file.keys())}
     except (SafetensorError, OSError, TypeError, ValueError) as error:
         raise damaged(path, error) from None
-    checksum = facts.pop("crc32", None)  # format 1 has none
-    if arrays and checksum not in (None, _checksum(arrays)):
+    if arrays and not checksums_agree(facts, {"crc32": _checksum(arrays)}):
         raise damaged(path, "its checksum is wrong")
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise damaged(path, "it has numbers that are not finite")

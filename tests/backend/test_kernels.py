@@ -204,7 +204,7 @@ def run_primitives(xp, dtype):
     add_rows(table := target(11, 6), ids, normal(6, 6))
     results["rows"] = [table]
     values, m, v = target(50), target(50), abs(target(50))
-    adam_update(values, normal(50), m, v, xp.asarray(0.5, dtype), 0.1, 0.9, 0.98, 1e-2)
+    adam_update(values, normal(50), m, v, xp.asarray(0.5, dtype), 0.1, (0.9, 0.98), 3)
     results["adam"] = [values, m, v]
     return {name: list(map(to_numpy, arrays)) for name, arrays in results.items()}
 

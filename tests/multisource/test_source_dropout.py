@@ -10,9 +10,10 @@ from tinymsnmt.models.decodable import EOS
 from tinymsnmt.multisource.source_dropout import hide_sources
 from tinymsnmt.nn import Dropout
 from tinymsnmt.settings import make_settings
-from tinymsnmt.training.data import Text, learn_system
+from tinymsnmt.training.data import Text
 from tinymsnmt.training.examples import Examples
 from tinymsnmt.training.validation import bleu, is_better
+from tinymsnmt.training.vocabularies import learn_system
 
 
 def test_each_source_is_hidden_at_the_rate_and_never_all():

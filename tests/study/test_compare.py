@@ -9,12 +9,11 @@ import pytest
 import sacrebleu
 
 import tinymsnmt
-from tests.helpers import COMMAND, DEV, TEST, TRAIN, interrupt_at, quick_train, write_corpus
+from tests.helpers import COMMAND, DEV, TEST, TRAIN, interrupt_at, job_of, quick_train, write_corpus
 from tests.training.test_cluster import mpiexec, needs_mpi
 from tinymsnmt import InputError, Translator
 from tinymsnmt.cli.main import main
-from tinymsnmt.settings import make_settings
-from tinymsnmt.study.jobs import Job, deal
+from tinymsnmt.study.jobs import Task, deal
 from tinymsnmt.study.plan import Run, make_plan
 from tinymsnmt.study.report import markdown
 from tinymsnmt.study.results import Outcome, summarize
@@ -128,7 +127,7 @@ def test_mistakes_stop_it_before_any_training(study, command, cli, flags, messag
 
 def test_other_data_and_other_peoples_files_are_refused(study, command, cli, tmp_path):
     other = write_corpus(tmp_path / "other", TRAIN[1:])
-    assert "other data" in cli(*command, "--out", study, "--train", other).err
+    assert "the de text of --train" in cli(*command, "--out", study, "--train", other).err
     (tmp_path / "models").mkdir()
     (tmp_path / "results.md").write_text("mine")
     assert "would be overwritten" in cli(*command, "--out", tmp_path).err
@@ -204,8 +203,8 @@ def test_the_default_plan_is_each_source_each_pair_and_all():
 
 
 def done(folder, **options):
-    settings = make_settings(options | {"source": ["de", "fr"], "target": "en", "preset": "tiny"})
-    return part_done(folder, settings, read_data({"train": TRAIN[:100], "dev": DEV[:4]}, settings))
+    job = job_of(folder, **options)
+    return part_done(job, read_data(job))
 
 
 def test_a_run_that_lost_patience_is_finished_even_without_its_checkpoint(tmp_path):
@@ -248,49 +247,12 @@ def test_from_python_it_is_data_and_shows_the_rows_that_each_system_had(tmp_path
     assert not weights(tmp_path).items() & before.items()
 
 
-def test_a_study_goes_on_with_the_decoder_that_it_began_with(tmp_path):
-    options = {
-        "source": ["de", "fr"],
-        "target": "en",
-        "preset": "tiny",
-        "steps": 2,
-        "out": tmp_path,
-    }
-    tinymsnmt.compare(
-        TRAIN[:50], DEV[:2], TEST[:2], methods=["ensemble"], decoder="bahdanau", **options
-    )
-    for path in tmp_path.glob("models/*/config.json"):  # as format 1 had it
-        config = json.loads(path.read_text())
-        for key in ("decoder", "combiner", "encoder_size", "rows", "parameters", "network", "init"):
-            del config[key]
-        path.write_text(json.dumps(config | {"format_version": 1}))
-    study = tinymsnmt.compare(TRAIN[:50], DEV[:2], TEST[:2], methods=["concat"], **options)
-    assert {(x["settings"]["decoder"], *x["training_rows"]) for x in study} == {("bahdanau", 50)}
-
-
-def test_a_study_goes_on_with_the_weight_decay_that_it_began_with(tmp_path):
-    options = {"source": "de", "target": "en", "preset": "tiny", "steps": 1, "out": tmp_path}
-    options["network"] = tinymsnmt.models.Transformer
-
-    def decays(**more):
-        study = tinymsnmt.compare(TRAIN[:50], DEV[:2], TEST[:2], **options, **more)
-        return {line["settings"]["arch"]: line["settings"]["weight_decay"] for line in study}
-
-    decays(weight_decay=0)  # as the preset once had it
-    before = weights(tmp_path)
-    assert decays(seeds=[2, 1]) == {"lstm": 0, "transformer": 0}
-    assert before.items() < weights(tmp_path).items()
-    with pytest.raises(InputError, match=r"weight_decay was 0\.0 and is now 0\.2"):
-        decays(weight_decay=0.2)
-    assert decays(overwrite=True, seeds=[2, 1]) == decays() == {"lstm": 0.2, "transformer": 0}
-
-
 def test_long_jobs_are_dealt_first_and_evenly():
-    hands = deal([Job("", seconds, {}) for seconds in (1, 5, 2, 3, 1)], 2)
-    assert [[job.seconds for job in hand] for hand in hands] == [[5, 1], [3, 2, 1]]
+    hands = deal([Task("", work, None) for work in (1, 5, 2, 3, 1)], 2)
+    assert [[task.work for task in hand] for hand in hands] == [[5, 1], [3, 2, 1]]
 
 
-def test_spread_p_and_correlation_over_seeds(models):
+def test_spread_p_and_correlation_over_seeds(models, tmp_path):
     plan = make_plan(THREE | {"seeds": [1, 2], "methods": ["concat"]})
     references = [row["en"] for row in TEST]
     runs = [Run(variant, seed) for variant in plan.variants for seed in plan.seeds]
@@ -299,7 +261,7 @@ def test_spread_p_and_correlation_over_seeds(models):
         lines = references[: k + 2] + ["wrong"] * (18 - k)
         outcomes[run.variant].append(Outcome(*scorer.score(lines), [models.de]))
     rows = [row | {"cs": row["de"][::2]} for row in DEV]
-    results = summarize(plan, outcomes, read_data({"train": rows, "dev": rows}, plan.settings))
+    results = summarize(plan, outcomes, read_data(job_of(tmp_path, rows, rows, **THREE)))
 
     de_fr, flat = results["systems"][3], [each for own in outcomes.values() for each in own]
     scores, counts = [each.score.bleu for each in flat], [each.counts for each in flat]
@@ -316,22 +278,6 @@ def test_spread_p_and_correlation_over_seeds(models):
     assert results["correlations"]["concat"]["source_similarity"] == correlation(alike, gains)
     assert "±" in markdown(results)
     assert "Pearson" in markdown(results)
-
-
-def test_a_stopped_overwrite_leaves_no_old_model_that_counts_as_finished(tmp_path):
-    options = {"source": ["de", "fr"], "target": "en", "preset": "tiny", "steps": 2}
-    options |= {"methods": ["ensemble"], "out": tmp_path}
-    tinymsnmt.compare(TRAIN[:50], DEV[:2], TEST[:2], **options)
-    before = weights(tmp_path)
-    with pytest.raises(InputError, match="diverged"):
-        tinymsnmt.compare(
-            TRAIN[:50], DEV[:2], TEST[:2], overwrite=True, learning_rate=1e6, **options
-        )
-    assert weights(tmp_path) == before
-    for _ in range(2):
-        tinymsnmt.compare(TRAIN[:50], DEV[:2], TEST[:2], dropout=0, **options)
-    assert not weights(tmp_path).items() & before.items()
-    assert not list(tmp_path.glob("models/*/.*"))
 
 
 def test_a_transformer_can_be_one_of_its_systems_and_it_can_be_repeated(tmp_path):

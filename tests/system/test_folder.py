@@ -7,7 +7,7 @@ import pytest
 import tinymsnmt
 from tests.helpers import quick_train, read_log
 from tinymsnmt import InputError, Translator
-from tinymsnmt.system import FORMAT_VERSION
+from tinymsnmt.system import FORMAT_VERSION, System
 
 # A folder as each format's release wrote it, its corpus and its results. Never write these again.
 SAVED = Path(__file__).parent
@@ -59,6 +59,8 @@ def test_a_harmed_file_is_named(folder, name, harm):
         ({"heads": 3}, "config.json is damaged"),
         ({"data_sha256": []}, "config.json is damaged"),
         ({"data_sha256": {"train": 1}}, "config.json is damaged"),
+        ({"twins": "1 x"}, "config.json is damaged"),
+        ({"format_version": 3}, "config.json is damaged"),
         ({"hidden_size": None}, "config.json is damaged"),
         ({"hidden_size": 10**6}, "config.json.*at most 8,192"),
         ({"network": "os"}, "Pass network=os"),
@@ -109,3 +111,22 @@ def test_the_formats_and_decoders_make_an_ensemble(folder, tmp_path):
     rows = list(tinymsnmt.read_corpus(SAVED / "format-1/corpus.tsv"))
     together = Translator.load(folder, new, weights=[1, 0])
     assert together.translate(rows) == Translator.load(folder).translate(rows)
+
+
+@pytest.mark.parametrize("habits", [[], {"length_ratio": 1e9}, {"usual_length": "9"}, {"new": 1}])
+def test_harmed_habits_are_named(tmp_path, habits):
+    config = shutil.copytree(SAVED / "format-3/model", tmp_path / "copy") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"habits": habits}))
+    with pytest.raises(InputError, match=r"config\.json is damaged"):
+        Translator.load(config.parent)
+
+
+@pytest.mark.parametrize(("version", "rows_a_step"), [(1, 32), (2, 8)])
+def test_an_old_model_of_long_rows_reads_several_sentences(tmp_path, version, rows_a_step):
+    folder = shutil.copytree(SAVED / f"format-{version}/model", tmp_path / "copy")
+    assert not System.open(folder).habits.several_sentences
+    last = read_log(folder)[-1] | {"target_tokens": 200 * rows_a_step * 30}
+    (folder / "log.jsonl").write_text(json.dumps(last) + "\n")
+    assert System.open(folder).habits.several_sentences
+    (folder / "log.jsonl").unlink()
+    assert not System.open(folder).habits.several_sentences

@@ -88,3 +88,59 @@ def test_parents_that_do_not_fit_are_named(models, tmp_path):
             quick_train(tmp_path / "child", **options)
     with pytest.raises(InputError, match="never changed"):
         quick_train(other, source="fr", init=other, overwrite=True)
+
+
+def with_prices(rows):
+    return [{name: f"{text[:-1]}: 5 €." for name, text in row.items()} for row in rows]
+
+
+@pytest.mark.parametrize("model", [{}, {"maxout_size": 8}, {"arch": "transformer"}], ids=str)
+def test_vocabularies_grow_and_keep_their_ids_and_weights(tmp_path, model, capsys):
+    parent = quick_train(tmp_path / "a", source="de", copy_tags=0, **model)
+    options = {"source": "de", "init": parent, "copy_tags": 2, **STILL}
+    child = quick_train(tmp_path / "b", with_prices(TRAIN[:30]), **options)
+    assert "fresh" not in capsys.readouterr().err
+    old, new = System.open(parent), System.open(child)
+    for theirs, ours in ((old.target, new.target), (old.sources[0], new.sources[0])):
+        assert ours.pieces() == [*theirs.pieces(), "5", ":", "€", "\x80", "\x81"]
+        assert ours.encode(TEST[0]["en"]) == theirs.encode(TEST[0]["en"]) or ours is not new.target
+        assert ours.decode(ours.encode("5 €:")) == "5 €:"
+    ours = weights(child)
+    for name, value in weights(parent).items():
+        np.testing.assert_allclose(ours[name][: len(value)], value, atol=1e-9)
+
+
+@pytest.mark.parametrize("source", ["de", "fr"])
+def test_a_child_writes_characters_that_its_parent_lacks(models, tmp_path, source):
+    options = {"source": source, "init": models.de, "steps": 60, "validate_every": 60}
+    child = quick_train(tmp_path, with_prices(TRAIN[:100]), warmup_steps=5, **options)
+    for line in Translator.load(child).translate(with_prices(TEST[:3])):
+        assert line.endswith(": 5 €.")
+
+
+def test_a_child_may_keep_the_target_pieces_to_be_an_ensemble_with_its_parent(models, tmp_path):
+    options = {"source": "de", "init": models.de, "target_subwords": models.de, "steps": 1}
+    child = quick_train(tmp_path, with_prices(TRAIN[:30]), **options)
+    assert Translator.load(child, models.de).translate(TEST[:1])
+
+
+def test_a_vocabulary_size_applies_to_new_pieces_or_is_refused(models, tmp_path):
+    with pytest.raises(InputError, match="--vocab-size cannot apply"):
+        quick_train(tmp_path, source="de", init=models.de, vocab_size=90)
+    child = quick_train(tmp_path, source="fr", init=models.de, vocab_size=90, steps=1)
+    assert len(pieces := System.open(child).sources[0]) - len(pieces.tags) == 90
+
+
+def test_source_dropout_is_inherited_where_it_applies(tmp_path):
+    parent = quick_train(tmp_path / "parent", method="multi-encoder", source_dropout=0.5, steps=1)
+    for k, (options, expected) in enumerate(
+        [
+            ({}, 0.5),
+            ({"source_dropout": 0.2}, 0.2),
+            ({"source": "de"}, 0),
+            ({"method": "pooled"}, 0),
+        ]
+    ):
+        child = quick_train(tmp_path / str(k), init=parent, steps=1, **options)
+        assert System.open(child).settings.source_dropout == expected
+    assert Translator.load(tmp_path / "0").translate([{"de": TEST[0]["de"]}])

@@ -7,16 +7,16 @@ import subprocess
 import sys
 import time
 from itertools import count
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.helpers import COMMAND, DEV, TEST, TRAIN, contents, interrupt_at, quick_train, read_log
+from tests.helpers import COMMAND, TEST, contents, interrupt_at, quick_train, read_log
 from tinymsnmt import InputError, Translator
 from tinymsnmt.files import replacing
 from tinymsnmt.system import save_arrays
-from tinymsnmt.training import loop, run_folder
+from tinymsnmt.training import loop
+from tinymsnmt.training.claim import claim
 
 RUN = {"steps": 12, "validate_every": 5, "save_every": 3, "log_every": 2, "average_last": 2}
 
@@ -36,7 +36,7 @@ def test_ctrl_c_saves_and_resume_is_exact(tmp_path, monkeypatch, capsys, undistu
     steps = interrupt_at(monkeypatch, last_step)
     with pytest.raises(KeyboardInterrupt):
         quick_train(tmp_path, **RUN)
-    assert f"saved at step {last_step}. To go on" in capsys.readouterr().err
+    assert f"saved at step {last_step}\nTo go on" in capsys.readouterr().err
     assert Translator.load(tmp_path).translate(TEST[:1])
     assert outcome(quick_train(tmp_path, **RUN, resume=True)) == undisturbed
     assert steps == list(range(1, 13))
@@ -101,23 +101,6 @@ def test_a_finished_run_stays_as_it_is_unless_given_more_steps(tmp_path):
     assert '"dropout": 0.3' in (tmp_path / "config.json").read_text()
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"hidden_size": 8}, "hidden_size. was 64 and is now 8"),
-        ({"arch": "transformer"}, "was lstm and is now transformer"),
-        ({"source": ["fr", "de"]}, "--source"),
-        ({"train": TRAIN[1:101]}, "de text of --train"),
-        ({"dev": [DEV[0] | {"fr": "Non."}, *DEV[1:4]]}, "differs: the fr text of --dev\\."),
-    ],
-)
-def test_resume_names_what_differs(tmp_path, change, message):
-    before = contents(quick_train(tmp_path))
-    with pytest.raises(InputError, match=message):
-        quick_train(tmp_path, resume=True, steps=9, **change)
-    assert contents(tmp_path) == before
-
-
 @pytest.mark.parametrize("name", ["config.json", "model.safetensors", "log.jsonl", "target.model"])
 @pytest.mark.parametrize("flag", ["resume", "overwrite", None])
 def test_other_files_are_never_overwritten(tmp_path, name, flag):
@@ -128,7 +111,7 @@ def test_other_files_are_never_overwritten(tmp_path, name, flag):
 
 
 def test_a_folder_has_one_writer(tmp_path):
-    with run_folder.claim(tmp_path), pytest.raises(InputError, match="another run"):
+    with claim(tmp_path), pytest.raises(InputError, match="another run"):
         quick_train(tmp_path, resume=True)
     assert read_log(quick_train(tmp_path))
 
@@ -199,35 +182,6 @@ def test_a_file_system_with_no_locks_gets_a_note(train_command, code):
     assert (
         "has no locks" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
     )
-
-
-def test_overwrite_replaces_the_model_at_its_first_save_and_touches_nothing_else(tmp_path):
-    folder = quick_train(tmp_path / "a", method="multi-encoder")
-    (folder / "notes.txt").write_text("mine")
-    before = contents(folder)
-    for mistake in ({"learning_rate": 1e6}, {"vocab_size": 5}, {"resume": True}):
-        with pytest.raises(InputError):
-            quick_train(folder, overwrite=True, **mistake)
-        assert contents(folder) == before
-    options = {"source": "fr", **RUN}
-    fresh = quick_train(tmp_path / "b", overwrite=True, **options)
-    assert outcome(quick_train(folder, overwrite=True, **options)) == outcome(fresh)
-    assert contents(folder).keys() == contents(fresh).keys() | {"notes.txt"}
-
-
-def test_an_overwrite_that_is_killed_halfway_is_finished_by_the_next_run(tmp_path, monkeypatch):
-    quick_train(tmp_path)
-    move = Path.replace
-
-    def fail_at_the_config(path, to):
-        if to == tmp_path / "config.json":
-            raise OSError("a planted fault")
-        return move(path, to)
-
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="planted"):
-        patch.setattr(Path, "replace", fail_at_the_config)
-        quick_train(tmp_path, source="fr", overwrite=True)
-    assert Translator.load(quick_train(tmp_path, source="fr", resume=True)).source == ["fr"]
 
 
 def test_a_killed_save_is_cleared_away_but_not_another_programs_file(tmp_path):

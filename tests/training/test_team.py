@@ -9,6 +9,7 @@ import pytest
 from tests.helpers import random_batch
 from tinymsnmt.nn import Dropout
 from tinymsnmt.settings import make_settings
+from tinymsnmt.system import System
 from tinymsnmt.training.batching import Batches
 from tinymsnmt.training.loop import take_step
 from tinymsnmt.training.parallel.team import Team, split_batch
@@ -17,8 +18,10 @@ OPTIONS = {"source": ["de", "fr"], "target": "en", "preset": "tiny", "dropout": 
 SETTINGS = make_settings(OPTIONS | {"method": "multi-encoder", "hidden_size": 5})
 
 
-def new_team(threads, rows=64):
-    return Team(SETTINGS, [9, 9, 9], None, "cpu", threads, rows)
+def new_team(threads, rows=64, **changes):
+    pieces = range(9)  # a team needs only their number
+    system = System(replace(SETTINGS, **changes), [pieces, pieces], pieces)
+    return Team(system, "cpu", threads, rows)
 
 
 def take_steps(workers):
@@ -43,7 +46,7 @@ def test_several_workers_give_one_workers_loss_gradient_and_weights(workers, pla
 def test_the_gradient_is_clipped_before_adam_sees_it():
     means = []
     for clip_norm in (0.0, 1.0):
-        with Team(replace(SETTINGS, clip_norm=clip_norm), [9, 9, 9], None, "cpu", 2, 64) as team:
+        with new_team(2, clip_norm=clip_norm) as team:
             team.run(take_step, *random_batch(2), 1, 0.0)
             means.append(team.moments[0].copy())
     norm = np.linalg.norm(means[0] / 0.1)
@@ -112,7 +115,7 @@ def test_each_epoch_has_every_row_once_in_batches_of_like_length(size, tokens):
 def test_weight_decay_shrinks_every_weight_apart_from_adam():
     after = []
     for decay in (0.0, 0.5):
-        with Team(replace(SETTINGS, weight_decay=decay), [9, 9, 9], None, "cpu", 2, 64) as team:
+        with new_team(2, weight_decay=decay) as team:
             before = team.values.copy()
             team.run(take_step, *random_batch(2), 1, 0.1)
             after.append(team.values.copy())
@@ -120,13 +123,13 @@ def test_weight_decay_shrinks_every_weight_apart_from_adam():
 
 
 def test_dropout_differs_by_step_and_by_share_and_repeats_for_the_same():
-    (sources, targets), settings = random_batch(2, rows=1), replace(SETTINGS, dropout=0.5)
-    with Team(settings, [9, 9, 9], None, "cpu", 1, 64) as team:
+    sources, targets = random_batch(2, rows=1)
+    with new_team(1, dropout=0.5) as team:
         first, second, again = (
             team.run(take_step, sources, targets, step, 0.0) for step in (1, 2, 1)
         )
     assert first == again != second
-    with Team(replace(settings, accumulate=2), [9, 9, 9], None, "cpu", 1, 64) as team:
+    with new_team(1, dropout=0.5, accumulate=2) as team:
         twice = team.run(take_step, [side * 2 for side in sources], targets * 2, 1, 0.0)
     assert twice != pytest.approx(first)
 

@@ -11,7 +11,7 @@ from tinymsnmt.nn.adam import inverse_sqrt_schedule
 from tinymsnmt.nn.parameters import flatten
 from tinymsnmt.settings import make_settings
 from tinymsnmt.system import System, load_arrays
-from tinymsnmt.training import data
+from tinymsnmt.training import vocabularies
 from tinymsnmt.training.parallel.team import Team
 from tinymsnmt.training.validation import DevSet, bleu
 
@@ -68,7 +68,7 @@ def test_rows_are_left_out_counted_and_do_not_change_the_target_pieces(tmp_path,
 
 
 def test_a_large_corpus_is_sampled_but_keeps_every_character(tmp_path, monkeypatch):
-    monkeypatch.setattr(data, "SUBWORD_SAMPLE", 10)
+    monkeypatch.setattr(vocabularies, "SUBWORD_SAMPLE", 10)
     rows = [*TRAIN[:55], TRAIN[55] | {"en": "x² …"}, *TRAIN[56:100]]
     target = System.open(quick_train(tmp_path, rows, steps=1)).target
     assert target.decode(target.encode("x² …")) == "x² …"

@@ -193,8 +193,9 @@ def add_rows(table: Array, ids: Array, rows: Array) -> None:
 
 
 def adam_update(
-    values: Array, grads: Array, m: Array, v: Array, clip: Any, *scalars: float
+    values: Array, grads: Array, m: Array, v: Array, clip: Any, rate: float, betas: Any, step: int
 ) -> None:
+    scalars = rate, *betas, *(1 - beta**step for beta in betas)
     arrays = values, grads, m, v, namespace(values).asarray(clip, values.dtype)
     P = len(values)
     _launch("adam_update", _blocks_for(P), *arrays, *map(float, scalars), np.int64(P))

@@ -324,11 +324,11 @@ KERNEL add_rows(real* table, const long long* ids, const real* rows, int N, int 
 
 // nn/adam.py: adam_update. `clip` is on the device, so that the host need not wait for the norm.
 KERNEL adam_update(real* values, const real* grads, real* m, real* v, const real* clip, real rate,
-                   real beta1, real beta2, real epsilon, long long P) {
+                   real beta1, real beta2, real bias1, real bias2, long long P) {
     GRID_FOR(p, P) {
         real g = grads[p] * clip[0];
         m[p] = beta1 * m[p] + (1 - beta1) * g;
         v[p] = beta2 * v[p] + (1 - beta2) * g * g;
-        values[p] -= rate * m[p] / (sqrt(v[p]) + epsilon);
+        values[p] -= rate * (m[p] / bias1) / (sqrt(v[p] / bias2) + (real)1e-8);
     }
 }

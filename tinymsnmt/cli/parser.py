@@ -143,7 +143,7 @@ def _add_models(parser: Any) -> None:
 
 
 def _add_max_output(parser: Any) -> None:
-    meaning = "the most pieces in a translation (default: twice its source's, and 9)"
+    meaning = "the most pieces in a translation (default: by the lengths seen in training)"
     parser.add_argument("--max-output", type=int, metavar="N", help=meaning)
 
 

@@ -21,14 +21,14 @@ def load_systems(folders: Sequence[Path], xp: Any, classes: Sequence[type]) -> l
                 f"ensemble. Train the second with --target-subwords {folders[0]}"
             )
     classes = [kind for kind in classes if kind not in STOCK.values()]
-    if classes and not any(system.record.get("network") for system in systems):
+    if classes and not any(system.kind for system in systems):
         raise InputError(f"{folders[0]} was not trained with {classes[0].__name__}. Omit --network")
     return systems
 
 
 def members_of(system: System, source: Sequence[str]) -> list[System]:
     """Its voices in an ensemble. A pooled model has one for each source."""
-    if system.settings.method != "pooled":
+    if not system.settings.is_pooled:
         return [system]
     reads = [name for name in system.settings.source if canonical(name) in map(canonical, source)]
     return [replace(system, settings=replace(system.settings, source=[name])) for name in reads]

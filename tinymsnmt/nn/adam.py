@@ -5,8 +5,6 @@ from tinymsnmt.backend.twins import has_cuda_twin
 from tinymsnmt.messages import InputError, check_number
 from tinymsnmt.nn.parameters import find_parameters
 
-EPSILON = 1e-8
-
 
 class Adam:
     """Trains any layer. `rate` may change between steps. `clip_norm` shortens a longer gradient."""
@@ -45,10 +43,8 @@ class Adam:
             values, grads = p.value.reshape(-1), p.grad.reshape(-1)
             if self.weight_decay:  # apart from the gradient, as in Loshchilov and Hutter's AdamW
                 values *= max(0.0, 1 - self.rate * self.weight_decay)
-            (m, v), (beta1, beta2) = moments, self.betas
-            unbias = (1 - beta2**self.steps) ** 0.5
-            rate = self.rate * unbias / (1 - beta1**self.steps)
-            adam_update(values, grads, m, v, clip, rate, beta1, beta2, EPSILON * unbias)
+            m, v = moments
+            adam_update(values, grads, m, v, clip, self.rate, self.betas, self.steps)
             p.value[...] = values.reshape(p.value.shape)  # `values` may have been a copy
             p.grad.fill(0)
             if self.steps % 100 == 0:  # unused moments decay into denormal numbers, which are slow
@@ -69,14 +65,14 @@ def adam_update(
     v: Array,
     clip: Scalar,
     rate: float,
-    beta1: float,
-    beta2: float,
-    epsilon: float,
+    betas: tuple[float, float],
+    step: int,  # from 1
 ) -> None:
-    g = clip * grads
+    (beta1, beta2), g = betas, clip * grads
     m[:] = beta1 * m + (1 - beta1) * g
     v[:] = beta2 * v + (1 - beta2) * g * g
-    values -= rate * m / (namespace(v).sqrt(v) + epsilon)
+    m_hat, v_hat = m / (1 - beta1**step), v / (1 - beta2**step)  # undoes their start at 0
+    values -= rate * m_hat / (namespace(v).sqrt(v_hat) + 1e-8)
 
 
 def linear_schedule(step: int, steps: int, warmup_steps: int, decay_fraction: float) -> float:

@@ -1,6 +1,5 @@
 """`demo`: a small `compare`, on a generated corpus."""
 
-import shlex
 import shutil
 import sys
 import tempfile
@@ -8,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tinymsnmt.messages import InputError, note, notes_to
+from tinymsnmt.messages import InputError, note, notes_to, quoted
 from tinymsnmt.study.compare import run_study
 from tinymsnmt.study.plan import SINGLE, Run, Variant
 from tinymsnmt.text.toy_corpus import generate
@@ -48,9 +47,9 @@ def demo(out: str | None = None, **hardware: Any) -> str:
         for language in ("de", "fr", "en"):
             text = "".join(row[language] + "\n" for row in part)
             (folder / f"{split}.{language}").write_text(text, encoding="utf-8")
-    python = f"{shlex.quote(sys.executable)} -m "
+    python = f"{quoted(sys.executable)} -m "
     program = "tinymsnmt" if shutil.which("tinymsnmt") else python + "tinymsnmt"
-    model, test = (shlex.quote(str(folder / name)) for name in ("concat", "test"))
+    model, test = (quoted(str(folder / name)) for name in ("concat", "test"))
     next_steps = _NEXT.format(program=program, folder=folder, model=model, test=test)
     return f"{_report(folder, splits['test'], study)}\n{next_steps}"
 

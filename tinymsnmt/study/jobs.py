@@ -1,80 +1,84 @@
 """Several trainings at once, each in a process of its own."""
 
-import multiprocessing.connection
 import signal
 import threading
 import traceback
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, NamedTuple
-
-from tqdm import tqdm
 
 from tinymsnmt.backend.device import array_library
 from tinymsnmt.messages import explain, note, notes_to
+from tinymsnmt.progress import Bar
 from tinymsnmt.signals import collected_signals
 from tinymsnmt.training.data import Data
+from tinymsnmt.training.job import Job
 from tinymsnmt.training.parallel.mpi import World
-from tinymsnmt.training.parallel.processes import Child, start_method
-from tinymsnmt.training.run import run_training
+from tinymsnmt.training.parallel.processes import Child, start_method, with_news
+from tinymsnmt.training.run import run_job
 
 _BAR = "training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
-class Job(NamedTuple):
+class Task(NamedTuple):
     name: str
-    seconds: float  # estimated
-    options: dict[str, Any]  # of `train`
+    work: float  # that is left, beside the others'
+    job: Job
 
 
-def deal(jobs: Sequence[Job], hands: int) -> list[list[Job]]:
+def deal(tasks: Sequence[Task], hands: int) -> list[list[Task]]:
     """The longest first, each to the hand that has the least work."""
-    dealt: list[list[Job]] = [[] for _ in range(hands)]
-    for job in sorted(jobs, key=lambda job: -job.seconds):
-        min(dealt, key=lambda hand: sum(each.seconds for each in hand)).append(job)
+    dealt: list[list[Task]] = [[] for _ in range(hands)]
+    for task in sorted(tasks, key=lambda task: -task.work):
+        min(dealt, key=lambda hand: sum(each.work for each in hand)).append(task)
     return dealt
 
 
-def run_jobs(
-    jobs: Sequence[Job], data: Data, at_once: int, world: World | None = None
+def run_tasks(
+    tasks: Sequence[Task], data: Data, at_once: int, world: World | None = None
 ) -> tuple[dict[str, str], list[int]]:
-    """Runs this rank's share. Returns why any job failed, on any rank, and the signals received."""
-    waiting = deal(jobs, world.size)[world.rank] if world else deal(jobs, 1)[0]
-    running: dict[Any, tuple[Job, Child]] = {}  # by connection
+    """Runs this rank's share. Returns why any failed, on any rank, and the signals received."""
+    waiting = deal(tasks, world.size)[world.rank] if world else deal(tasks, 1)[0]
+    running: dict[Child, Task] = {}
     failures, done = dict[str, str](), dict[str, float]()
-    total = sum(job.seconds for job in waiting)
     with ExitStack() as stack:
         signals = stack.enter_context(collected_signals())
-        bar = stack.enter_context(tqdm(total=total, bar_format=_BAR, disable=None, smoothing=0))
+        bar = stack.enter_context(Bar(sum(task.work for task in waiting), bar_format=_BAR))
 
         @stack.callback
         def kill_the_rest() -> None:
-            for _, child in running.values():
+            for child in running:
                 child.close()
+
+        def advance(task: Task, part: float) -> None:
+            done[task.name] = part * task.work
+            bar.advance_to(min(sum(done.values()), bar.total))
 
         while running or (waiting and not signals):
             if waiting and len(running) < at_once and not signals:
-                job = waiting.pop(0)
-                may_fork = not world and job.options["device"] == "cpu"
-                if method := start_method(job.options["network"], may_fork):
+                name, _, job = task = waiting.pop(0)
+                if method := start_method(job.network, not world and job.device == "cpu"):
                     child = Child(method, _serve, job, data, world.rank_on_host if world else 0)
-                    running[child.connection] = job, child
+                    running[child] = task
                 else:
-                    note(f"{job.name} trains in this process, as no other can import its network")
-                    signals += run_training(job.options, lambda *_: None, data)
-            for connection in multiprocessing.connection.wait(list(running), 0.05):
-                job, child = running[connection]
-                kind, value = _next_message(child)
+                    note(f"{name} trains in this process, as no other can import its network")
+                    signals += run_job(job, data, partial(advance, task))
+            for child in with_news(running, 0.05):
+                task, (kind, value) = running[child], _next_message(child)
                 if kind == "note":
-                    for line in value.partition(". To go on,")[0].split("\n"):  # train's advice
-                        note(f"{job.name}: {line}")
+                    for line in value.split("\n"):
+                        note(f"{task.name}: {line}")
                 elif kind == "part":
-                    done[job.name] = value * job.seconds
-                    bar.update(min(sum(done.values()), total) - bar.n)
+                    advance(task, value)
                 else:
-                    failures |= {job.name: value} if value else {}
-                    running.pop(connection)[1].close()
-            for _, child in running.values() if signals else []:
+                    failures |= {task.name: value} if value else {}
+                    del running[child]
+                    child.close()
+                    advance(task, 1)  # also if it stopped early
+                    if (left := len(running) + len(waiting)) and not signals:
+                        note(f"the study has {left} more to train{bar.time_left()}")
+            for child in running if signals else []:
                 child.send("stop")
     everyone = world.gather(failures) if world else [failures]
     return {name: reason for each in everyone for name, reason in each.items()}, signals
@@ -82,7 +86,7 @@ def run_jobs(
 
 def _next_message(child: Child) -> tuple[str, Any]:
     try:
-        return child.connection.recv()
+        return child.receive()
     except (EOFError, OSError):
         child.process.join()
         status = child.process.exitcode
@@ -106,8 +110,8 @@ def _serve(connection: Any, job: Job, data: Data, gpu: int) -> None:
     threading.Thread(target=stop_when_told, daemon=True).start()
     try:
         with notes_to(lambda text: tell("note", text)):
-            array_library(job.options["device"], gpu)
-            stopped = run_training(job.options, lambda part: tell("part", part), data)
+            array_library(job.device, gpu)
+            stopped = run_job(job, data, partial(tell, "part"))
         tell("end", "a signal stopped it" if stopped else None)
     except BaseException as error:
         tell("end", explain(error) or traceback.format_exc())

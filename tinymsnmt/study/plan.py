@@ -1,23 +1,23 @@
 """Which systems a study compares, and which models it must train for them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
+from numbers import Integral
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tinymsnmt.messages import InputError, check_number
 from tinymsnmt.multisource import METHODS
-from tinymsnmt.networks import user_classes
+from tinymsnmt.networks import STOCK, user_classes
 from tinymsnmt.settings import SHAPE, Settings, flag, make_settings
-from tinymsnmt.system import CONFIG, read_config
-from tinymsnmt.text.corpus import PathLike
+from tinymsnmt.text.arguments import in_order
+from tinymsnmt.text.corpus import CorpusLike, PathLike
 from tinymsnmt.text.languages import check_names, find_language
-from tinymsnmt.training.options import gather_options, with_arch_of
-from tinymsnmt.training.run_folder import STALE
+from tinymsnmt.training.job import Job, Options, gather_options, make_job, with_arch_of
 
 SINGLE, HIERARCHICAL, ENSEMBLE, FITTED = "single", "hierarchical", "ensemble", "fitted-ensemble"
 MAX_SOURCES = 16  # which make 120 pairs
-_RETUNED = ("decoder", "weight_decay")  # earlier releases had other LSTM defaults
 
 
 class Variant(NamedTuple):
@@ -48,6 +48,11 @@ class Run(NamedTuple):
     def name(self) -> str:
         return f"{self.variant.name}.seed{self.seed}"
 
+    @property
+    def network(self) -> type | None:
+        """A stock class chooses only the architecture."""
+        return None if self.variant.network in STOCK.values() else self.variant.network
+
 
 @dataclass
 class Plan:
@@ -58,8 +63,13 @@ class Plan:
     baseline: Variant | None  # for every system; None is the best of its own sources
 
 
-def study_options(given: Mapping[str, Any], config: PathLike | None) -> dict[str, Any]:
-    """train's options and five more. Its `--seed` and `--method` count as lists of one."""
+def parse_study(
+    given: Options, config: PathLike | None, cores: int | None
+) -> tuple[Job, Plan, CorpusLike]:
+    """What all the runs share, the plan, and the test set.
+
+    The options are train's and five more. Its `--seed` and `--method` count as lists of one.
+    """
     given = dict(given)
     for one, several in (("seed", "seeds"), ("method", "methods")):
         if one in given and several in given:
@@ -72,20 +82,13 @@ def study_options(given: Mapping[str, Any], config: PathLike | None) -> dict[str
         raise InputError("--test is missing. Give it, or put test in the --config file")
     if "init" in options:
         raise InputError("compare trains from scratch. Give --init to train")
-    return options
+    plan = make_plan(options)
+    shared = {name: value for name, value in options.items() if name not in ("method", "network")}
+    return make_job(shared | {"resume": False}, cores), plan, options["test"]
 
 
-def kept_defaults(options: Mapping[str, Any]) -> dict[str, Any]:
-    """A study's LSTMs go on as they began, even if the presets have changed since."""
-    configs = [] if options.get("overwrite") else options["out"].glob(f"models/*/{CONFIG}")
-    for folder in (path.parent for path in configs):
-        if not (folder / STALE).exists() and (saved := read_config(folder)[0]).arch == "lstm":
-            return {name: getattr(saved, name) for name in _RETUNED}
-    return {}
-
-
-def make_plan(options: Mapping[str, Any], kept: Mapping[str, Any] = {}) -> Plan:
-    settings = _with_defaults({**options, "method": None}, kept)
+def make_plan(options: Options) -> Plan:
+    settings = make_settings({**options, "method": None})
     networks, sources = user_classes(options.get("network")), settings.source
     if len(sources) < 2 and not networks:
         raise InputError("compare needs at least two languages in --source. For one, use train")
@@ -117,24 +120,20 @@ def make_plan(options: Mapping[str, Any], kept: Mapping[str, Any] = {}) -> Plan:
         raise InputError(f"--baseline must be one of {', '.join(named)}")
     trained = [each for each in named.values() if each.members() == [each]]
     runs = {
-        Run(each, seed): _with_defaults(_run_options(each, seed, options), kept)
+        Run(each, seed): make_settings(_run_options(each, seed, options))
         for seed in seeds
         for each in trained
     }
     return Plan(settings, seeds, list(named.values()), runs, named.get(options.get("baseline", "")))
 
 
-def _with_defaults(options: Mapping[str, Any], kept: Mapping[str, Any]) -> Settings:
-    return make_settings(options, kept if options.get("arch", "lstm") == "lstm" else {})
-
-
-def _several(options: Mapping[str, Any], name: str, default: list[Any]) -> list[Any]:
+def _several(options: Options, name: str, default: list[Any]) -> list[Any]:
     """The values of `seeds`, or else of a --config file's `seed`, and so on. Each counts once."""
     values = options.get(f"{name}s", options.get(name, default))
-    values = values if isinstance(values, list | tuple) else [values]
-    if not values or not all(isinstance(value, str | int) for value in values):
+    values = [values] if isinstance(values, str | Integral) else [*in_order(values, f"{name}s")]
+    if not values or not all(isinstance(value, str | Integral) for value in values):
         raise InputError(f"{flag(name)}s must be a list of one or more, not {values!r}")
-    return list(dict.fromkeys(values))
+    return list(dict.fromkeys(x.item() if isinstance(x, np.generic) else x for x in values))
 
 
 def _sources(combination: object, known: list[str]) -> tuple[str, ...]:
@@ -142,7 +141,7 @@ def _sources(combination: object, known: list[str]) -> tuple[str, ...]:
     return tuple(find_language(name, known, "--source") for name in names)
 
 
-def _run_options(variant: Variant, seed: int, options: Mapping[str, Any]) -> dict[str, Any]:
+def _run_options(variant: Variant, seed: int, options: Options) -> dict[str, Any]:
     """The baselines do not depend on the methods, nor on source dropout."""
     own: dict[str, Any] = {"source": list(variant.sources), "seed": seed}
     methods = {SINGLE: "concat", HIERARCHICAL: "multi-encoder"}

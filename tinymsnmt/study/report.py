@@ -7,7 +7,7 @@ from typing import Any
 from tabulate import tabulate
 
 from tinymsnmt.messages import InputError
-from tinymsnmt.study.estimate import duration
+from tinymsnmt.progress import duration
 from tinymsnmt.study.significance import Counts, p_value
 
 _HEADER = ["Sources", "Method", "BLEU", "95%", "Gain", "p", "chrF", "95%", "Gain", "p", "Over"]
@@ -51,6 +51,7 @@ class Study(Sequence[dict[str, Any]]):
 
 def markdown(results: Mapping[str, Any]) -> str:
     seeds, similarity = results["seeds"], results["similarity"]
+    twins = results.get("test_twins", 0)
     sizes = {rows for system in results["systems"] for rows in system["training_rows"]}
     parts = [
         f"# Translation to {results['target']}",
@@ -60,7 +61,10 @@ def markdown(results: Mapping[str, Any]) -> str:
         "two-sided p of that gain."
         + " Scores are means, ± the standard deviation. Intervals and p count the seeds' spread."
         * (len(seeds) > 1)
-        + " The models did not all train on the same rows: see the last column." * (len(sizes) > 1),
+        + " The models did not all train on the same rows: see the last column." * (len(sizes) > 1)
+        + f" Training left out {twins:,} rows that repeat test rows." * bool(twins)
+        + " A continued model trained on after its rate had decayed, so a new run would differ."
+        * any(system["continued"] for system in results["systems"]),
         f"- BLEU: `{results['signature']}`\n- chrF: `{results['chrf_signature']}`",
         "## Lexical similarity on the dev set",
         _table(
@@ -84,9 +88,10 @@ def markdown(results: Mapping[str, Any]) -> str:
 
 def _row(system: Mapping[str, Any]) -> list[str]:
     spread = system["bleu_spread"]
+    method = [system["method"], system["network"], "continued" * system["continued"]]
     return [
         "+".join(system["sources"]),
-        system["method"] + (f", {system['network']}" if system["network"] else ""),
+        ", ".join(filter(None, method)),
         f"{system['bleu']:.1f}" + ("" if spread is None else f" ± {spread:.1f}"),
         *_certainty(system, ""),
         f"{system['chrf']:.1f}",

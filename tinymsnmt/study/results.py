@@ -56,6 +56,7 @@ def summarize(plan: Plan, outcomes: dict[Variant, list[Outcome]], data: Data) ->
                 "baseline": baseline.name if theirs else None,
                 **_scores(own, theirs),
                 "bleu_spread": stdev(run["bleu"] for run in runs) if len(runs) > 1 else None,
+                "continued": any(costs[x]["continued"] for each in own for x in each.models),
                 "training_rows": [costs[folder]["rows"] for folder in own[0].models],
                 "parameters": runs[0]["parameters"],
                 "training_seconds": mean(run["training_seconds"] for run in runs),
@@ -101,7 +102,7 @@ def _shared(settings: Settings) -> dict[str, Any]:
 def _cost(folder: Path, data: Data) -> dict[str, Any]:
     system = System.open(folder)
     progress, record = read_progress(folder, system.settings), system.record
-    if "rows" not in record:  # format 1 did not save these
+    if record["rows"] is None:
         record["rows"] = len(Examples(data.only(system.settings).train, system))
         record["parameters"] = sum(x.size for x in load_arrays(folder / WEIGHTS)[0].values())
     return record | {"training_seconds": progress.seconds, "steps": progress.step}

@@ -1,67 +1,49 @@
-"""Finds the runs that a study still needs, says how long they will take, and has them trained."""
+"""Finds the runs that a study still needs, and has them trained."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
+from tinymsnmt.backend.device import array_library
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.settings import Settings, flag
 from tinymsnmt.signals import deliver
-from tinymsnmt.study.estimate import Estimator, duration
-from tinymsnmt.study.jobs import Job, deal, run_jobs
-from tinymsnmt.study.plan import Plan, Run
-from tinymsnmt.system import CHECKPOINT, CONFIG, WEIGHTS, System
+from tinymsnmt.study.jobs import Task, run_tasks
+from tinymsnmt.study.plan import Run
+from tinymsnmt.system import CHECKPOINT, READY, WEIGHTS, System, locate
 from tinymsnmt.text.subwords import check_size
+from tinymsnmt.training.claim import holds_model, place_of_run, start_afresh
 from tinymsnmt.training.data import Data
-from tinymsnmt.training.options import resumed_settings
+from tinymsnmt.training.identity import check_same_run
+from tinymsnmt.training.job import Job
 from tinymsnmt.training.parallel.mpi import World
-from tinymsnmt.training.recipe import fit_to_rows, vocab_size
-from tinymsnmt.training.run_folder import STALE, has_run_to_resume, read_progress
+from tinymsnmt.training.run_folder import read_progress
+from tinymsnmt.training.trial import try_network
 
 
-def train_missing(
-    plan: Plan,
-    folders: dict[Run, Path],
-    data: Data,
-    options: Mapping[str, Any],
-    world: World | None,
-) -> None:
-    plan.runs = {run: fit_to_rows(own, len(data.train)) for run, own in plan.runs.items()}
-    ranks = world.size if world else 1
+def train_missing(jobs: dict[Run, Job], data: Data, world: World | None) -> None:
+    """Each job has all the cores so far. They are shared out here."""
+    first, ranks = next(iter(jobs.values())), world.size if world else 1
     # By the whole plan, not by what is left of it, so that a restart gives the same weights.
-    at_once = min(options["threads"], -(-len(plan.runs) // ranks))
-    common = {name: options.get(name) for name in ("device", "target_subwords")}
-    common["threads"] = options["threads"] // at_once
-    stale = {
-        run for run in plan.runs if options.get("overwrite") or (folders[run] / STALE).exists()
-    }
-    done = dict.fromkeys(stale, 0.0)
-    done |= {x: part_done(folders[x], own, data) for x, own in plan.runs.items() if x not in stale}
-    groups = [group for own in plan.runs.values() for group in own.encoder_languages]
-    groups += [] if data.target else [[plan.settings.target]]
-    widest = max(map(data.train.alphabet, groups), key=len)
-    check_size(size := vocab_size(plan.settings, ["one"], widest), widest)
-    estimator = Estimator(data.train, size, options["device"])
+    at_once = min(first.threads, -(-len(jobs) // ranks))
+    # Those with most sources first: an error about their settings covers the others too.
+    widest_first = sorted(jobs, key=lambda run: -len(run.variant.sources))
+    done = {run: 0 if first.overwrite else part_done(jobs[run], data) for run in widest_first}
+    missing = {run: job for run, job in jobs.items() if done[run] < 1}
+    _find_mistakes(list(missing.values()), data)
 
-    note(f"plan: {len(plan.variants)} systems to score, from {len(plan.runs)} models")
-    jobs, width = [], max(len(run.name) for run in plan.runs)
-    for run, settings in plan.runs.items():
-        if done[run] < 1:
-            seconds = estimator.seconds(settings, run.variant.network) * (1 - done[run])
-            own = asdict(settings) | common | {"out": folders[run], "network": run.variant.network}
-            own["overwrite" if run in stale else "resume"] = True
-            jobs.append(Job(run.name, seconds / (options["threads"] // at_once), own))
-        note(f"  {run.name:{width}}  {duration(jobs[-1].seconds) if done[run] < 1 else 'finished'}")
-    if not jobs:
+    note(f"plan: {len(missing)} of {len(jobs)} models to train, {ranks * at_once} at a time")
+    tasks, width = [], max(len(run.name) for run in jobs)
+    for run in jobs:
+        state = f"{done[run]:.0%} done" if run in missing else "finished"
+        note(f"  {run.name:{width}}  {state}")
+    for run, job in missing.items():
+        if job.overwrite and holds_model(job.out):  # so that a call after a stop goes on with it
+            start_afresh(job.out, job.request)
+        job = replace(job, threads=job.threads // at_once, resume=True, overwrite=False)
+        work = 2 + len(job.settings.source)  # roughly: the target takes as long as two sources
+        tasks.append(Task(run.name, work * (1 - done[run]), job))
+    if not tasks:
         return
-    longest = max(sum(job.seconds for job in hand) for hand in deal(jobs, ranks * at_once))
-    note(f"training will take about {duration(longest)}, {ranks * at_once} at a time")
-    for run in stale:  # so that a call after a stop does not take them for finished
-        if (folders[run] / CONFIG).exists():
-            (folders[run] / STALE).touch()
-    arguments = jobs, data, at_once
-    failures, signals = world.call(run_jobs, *arguments) if world else run_jobs(*arguments)
+    arguments = tasks, data, at_once
+    failures, signals = world.call(run_tasks, *arguments) if world else run_tasks(*arguments)
     if signals:
         note("stopped. `compare` goes on from here when it is run again, without --overwrite")
         deliver(signals)
@@ -70,13 +52,12 @@ def train_missing(
         raise InputError(f"these runs failed. The others are kept for the next call:{reasons}")
 
 
-def part_done(folder: Path, settings: Settings, data: Data) -> float:
-    """From 0 to exactly 1, when it is finished. A run of other settings or data is an error."""
-    if not ((folder / WEIGHTS).exists() or (folder / CHECKPOINT).exists()):
+def part_done(job: Job, data: Data) -> float:
+    """From 0 to exactly 1, when it is finished. Another run in its folder is an error."""
+    folder, settings = place_of_run(job.out, job.request), job.settings
+    if not holds_model(folder):
         return 0.0
-    saved = System.open(folder)
-    resumed_settings(asdict(settings), saved.settings, folder)
-    data.only(settings).check_same_as(saved, folder)
+    check_same_run(folder, System.open(folder), job, data.only(settings))
     progress = read_progress(folder, settings)
     if progress.part_done(settings) > 1:
         unit = "step" if settings.steps else "epoch"
@@ -84,11 +65,21 @@ def part_done(folder: Path, settings: Settings, data: Data) -> float:
             f"{folder} has trained for {getattr(progress, unit):g} {unit}s, which is more than "
             f"{settings.steps or settings.epochs}. Raise --{unit}s, or change --out"
         )
-    for name in ("epochs", "steps", "patience", "validate_every"):
-        if getattr(saved.settings, name) != getattr(settings, name):
-            note(f"warning: {folder} began with another {flag(name)}, so it differs from a new run")
-            break
-    if progress.is_finished(settings) and (folder / WEIGHTS).exists():
+    is_in_place = folder == job.out and not (folder / READY).exists()
+    if progress.is_finished(settings) and is_in_place and (folder / WEIGHTS).exists():
         return 1.0
-    has_run_to_resume(folder, resume=True)  # raises if the checkpoint is gone
+    if not locate(folder, CHECKPOINT).exists():
+        raise InputError(f"{folder} has no {CHECKPOINT} to go on from. Add --overwrite")
     return min(progress.part_done(settings), 0.999)
+
+
+def _find_mistakes(jobs: list[Job], data: Data) -> None:
+    """Before any training, and not when a run's turn comes."""
+    for job in sorted(jobs, key=lambda job: -len(job.settings.source)):
+        settings = job.settings
+        groups = settings.encoder_languages + [[settings.target]] * (not data.target)
+        if settings.vocab_size:
+            widest = max(map(data.train.alphabet, groups), key=len)
+            check_size(settings.vocab_size, widest)
+        if job.network:
+            try_network(settings, job.network, array_library(job.device))

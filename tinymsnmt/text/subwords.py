@@ -12,6 +12,7 @@ from tinymsnmt.text.arguments import in_order
 from tinymsnmt.text.normalize import normalize
 
 _CONTROL_PIECES = 3  # unknown, beginning and end, with SentencePiece's usual ids 0, 1 and 2
+_NORMAL, _USER_DEFINED = 1, 4  # SentencePiece's kinds of piece
 UNKNOWN_ID = 0
 # The pieces of tags.py are control characters, which `normalize` leaves in no user's text.
 TAGS = "".join(map(chr, range(0x80, 0xA0)))
@@ -97,11 +98,21 @@ class Subwords:
 
     def with_tags(self, count: int) -> "Subwords":
         """A copy with at least `count` tags. Those that are new come after all other pieces."""
+        return self._with_pieces(TAGS[len(self.tags) : count], _USER_DEFINED)
+
+    def with_characters(self, characters: Iterable[str]) -> "Subwords":
+        """A copy with a piece for each of them. The other pieces keep their ids."""
+        return self._with_pieces(_escape("".join(self.lacks(characters))), _NORMAL)
+
+    def _with_pieces(self, characters: str, kind: int) -> "Subwords":
         proto = self.proto
-        for tag in TAGS[len(self.tags) : count]:
-            # A protocol buffer's list grows by appending: {1: {1: the piece, 3: "user-defined"}}.
-            proto += b"\x0a\x06\x0a\x02" + tag.encode() + b"\x18\x04"
+        for text in map(str.encode, characters):
+            # A protocol buffer's list grows by appending: {1: {1: the piece, 3: its kind}}.
+            proto += bytes([0x0A, len(text) + 4, 0x0A, len(text), *text, 0x18, kind])
         return Subwords(proto)
+
+    def lacks(self, characters: Iterable[str]) -> list[str]:
+        return sorted(set(characters) - self.characters)
 
     def __len__(self) -> int:
         return self._processor.get_piece_size()

@@ -26,8 +26,9 @@ class Examples:
         self._system, self._names, settings = system, text.languages, system.settings
         limit, words = settings.max_length, settings.max_words
         subwords = [*map(system.subwords_of, settings.source), system.target]
-        rows: Iterable[list[str]] = text
-        if settings.method == "pooled":
+        twins = system.twins
+        rows: Iterable[list[str]] = (row for k, row in enumerate(text) if k not in twins)
+        if settings.is_pooled:
             self._names, subwords = ["/".join(settings.source), settings.target], subwords[-2:]
             rows = (example for row in rows for example in pooled.separate(row))
         has_enough = any if settings.reads_any_subset else all
@@ -54,12 +55,14 @@ class Examples:
             f"left out {empty:,} with an empty sentence and {too_long:,} with one of "
             f"over {limit} pieces" + f" or {words} words" * bool(words)
         )
+        if twins:
+            self._why += f", and {len(twins):,} that repeat a held-out row or a test row"
         if not lengths:
             raise InputError(f"no row is left: {self._why}. Check the files, or raise --max-length")
         self.lengths = np.array(lengths).reshape(-1, len(self._names))  # (rows, languages)
         sample = islice(text, 0, None, -(-len(text) // _SAMPLE))
         counts = [len(sentences(row[-1], system.target.is_one_piece)) for row in sample]
-        system.record["habits"] = Habits.of(self.lengths, counts)._asdict()
+        self.habits = Habits.of(self.lengths, counts)
         self._starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
     def __len__(self) -> int:

@@ -21,7 +21,7 @@ from tinymsnmt.training.validation import DevSet, is_better
 
 DIVERGED = 100.0  # loss per token; guessing at random gives ln V, about 8
 
-OnStep = Callable[[float], None]  # gets the part of the run that is done, from 0 to 1
+OnStep = Callable[[float], None]  # gets how much of the steps that were left is done, from 0 to 1
 
 
 def take_step(worker: Worker, shares: list[Share], tokens: int, step: int, rate: float) -> Scalar:
@@ -61,8 +61,8 @@ class Trainer:
 
     def run(self, signals: list[int], on_step: OnStep | None = None) -> None:
         """Trains until the end, or until a signal arrives. `on_step` takes the bar's place."""
-        settings, progress = self.settings, self.progress
-        with Bar(self.steps, progress.step, bool(on_step), unit="step") as self._bar:
+        settings, progress, first = self.settings, self.progress, self.progress.step
+        with Bar(self.steps, first, bool(on_step), unit="step") as self._bar:
             while not progress.is_finished(settings):
                 if self._must_validate():
                     self._validate()
@@ -74,7 +74,7 @@ class Trainer:
                     self._step()
                     self._bar.advance_to(progress.step)
                     if on_step:
-                        on_step(progress.step / self.steps)
+                        on_step((progress.step - first) / (self.steps - first))
                     if not self._must_validate():  # which logs and saves too
                         if progress.step % settings.log_every == 0:
                             self._log({})

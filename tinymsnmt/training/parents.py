@@ -3,26 +3,25 @@
 The decoder and the target's pieces are the first parent's. Each encoder, with its subwords and its
 attention, comes from the first parent that reads its languages. If none does, it is the first
 parent's all the same, but with new subwords, whose embeddings new_pieces.py guesses.
+Subwords that are kept get a piece for each character that they lack.
 """
 
 import re
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from tinymsnmt.backend.arrays import Array, namespace
+from tinymsnmt.backend.arrays import Array, namespace, to_numpy
 from tinymsnmt.messages import InputError, note
-from tinymsnmt.networks import build_network, find_class
+from tinymsnmt.networks import find_class
 from tinymsnmt.nn.parameters import find_parameters
 from tinymsnmt.nn.slots import SideBySide
-from tinymsnmt.settings import SHAPE, Settings, label, make_settings
-from tinymsnmt.system import WEIGHTS, System, load_arrays
+from tinymsnmt.settings import SHAPE, label
+from tinymsnmt.system import WEIGHTS, System
 from tinymsnmt.text.languages import canonical
 from tinymsnmt.text.subwords import Subwords
-from tinymsnmt.training.data import is_same_language
+from tinymsnmt.training.data import Data, is_same_language
 from tinymsnmt.training.examples import Examples
+from tinymsnmt.training.job import Job
 from tinymsnmt.training.new_pieces import guess_embeddings, target_embeddings
 
 _ENCODER_NUMBER = re.compile(
@@ -33,35 +32,23 @@ _MOST_LINKS = 2_000_000  # pairs of a source and a target token, to guess embedd
 
 
 class Parents:
-    def __init__(self, options: Mapping[str, Any], kind: type | None) -> None:
-        given = options["init"] if isinstance(options["init"], list | tuple) else [options["init"]]
-        self.folders = [Path(str(folder)).expanduser() for folder in given]
+    def __init__(self, job: Job) -> None:
+        self.folders, self.settings = job.parents, job.settings
         self._systems = [System.open(folder) for folder in self.folders]
-        if not given or options["out"].resolve() in map(Path.resolve, self.folders):
-            raise InputError("--init needs a model other than --out: a parent is never changed")
-        self.settings, self._kind = self._inherit(options), kind
         # For each encoder: its parent, which encoder that is there, and if it read these languages.
         self._origins = [self._origin(group) for group in self.settings.encoder_languages]
+        self._weights, classes = [], [job.network] if job.network else []
         for p, (folder, parent) in enumerate(zip(self.folders, self._systems, strict=True)):
-            find_class(parent.record.get("network"), [kind] if kind else [], folder)
+            parent.kind = find_class(parent.record["network"], classes, folder)
             if problem := self._misfit(p, parent):
                 raise InputError(f"--init {folder} does not fit: {problem}")
-        self._weights = [load_arrays(folder / WEIGHTS)[0] for folder in self.folders]
-
-    def _inherit(self, options: Mapping[str, Any]) -> Settings:
-        """The first parent's shape is the default. How to train is the preset's, as ever."""
-        first, names = (
-            self._systems[0].settings,
-            ["arch", "preset", "vocab_size", "jumps", "copy_tags", *SHAPE],
-        )
-        if options.get("arch", first.arch) != first.arch:
-            names = []  # `_misfit` says so
-        inherited = {name: getattr(first, name) for name in names}
-        if len(self._systems) > 1 or options.get("combiner") == "hierarchical":
-            inherited["method"] = "multi-encoder"
-        elif names and len(first.source) > 1 and options.get("method") in (None, first.method):
-            inherited |= {"method": first.method, "combiner": first.combiner}
-        return make_settings(options, inherited)
+            self._weights.append(parent.load_arrays(folder, WEIGHTS))
+        keeps_all_pieces = all(same for _, _, same in self._origins)
+        if keeps_all_pieces and self.settings.vocab_size != self._systems[0].settings.vocab_size:
+            raise InputError(
+                "--vocab-size cannot apply: --init keeps the parent's pieces, and adds one for "
+                "each new character. Leave it out"
+            )
 
     def _origin(self, languages: list[str]) -> tuple[int, int, bool]:
         for p, parent in enumerate(self._systems):
@@ -89,19 +76,33 @@ class Parents:
             )
         return None
 
-    def subwords(self, borrowed: Subwords | None) -> list[Subwords | None]:
-        """For each encoder, and for the target."""
-        target = self._systems[0].target
-        if borrowed and borrowed.pieces() != target.pieces():
+    def subwords(self, data: Data) -> list[Subwords | None]:
+        """For each encoder, and for the target. They grow by the characters that they lack."""
+        target, settings = self._systems[0].target, self.settings
+        if data.target and data.target.pieces()[: len(target)] != target.pieces():
             raise InputError("--init keeps the parent's target pieces. Leave out --target-subwords")
-        sources = [self._systems[p].sources[k] if same else None for p, k, same in self._origins]
-        return [*sources, target]
+
+        def grown(subwords: Subwords, languages: list[str]) -> Subwords:
+            if new := subwords.lacks(data.train.alphabet(languages)):
+                note(f"{'+'.join(languages)} gets {len(new)} new pieces: {' '.join(new[:40])}")
+            return subwords.with_characters(new).with_tags(settings.copy_tags)
+
+        sources = [
+            grown(self._systems[p].sources[k], group) if same else None
+            for group, (p, k, same) in zip(settings.encoder_languages, self._origins, strict=True)
+        ]
+        return [*sources, data.target or grown(target, [settings.target])]
 
     def hand_down(self, child: System, examples: Examples) -> None:
         """Copies the weights into the child's network, and says which."""
         fresh = []
+        growth = {(len(self._systems[0].target), len(child.target))}  # sizes before and after
+        for subwords, (p, k, same) in zip(child.sources, self._origins, strict=True):
+            growth |= {(len(self._systems[p].sources[k]), len(subwords))} if same else set()
         for name, parameter in find_parameters(child.network).items():
             value = self._weight(name, child, examples)
+            if value is not None and value.ndim == parameter.value.ndim:
+                value = _with_new_pieces(value, to_numpy(parameter.value), growth)
             if value is None or value.shape != parameter.value.shape:
                 fresh.append(name)
             else:
@@ -121,13 +122,12 @@ class Parents:
         value = self._weights[p].get(f"{name[: number.start(1)]}{k}{name[number.end(1) :]}")
         if value is None or same or not _SOURCE_TABLE.fullmatch(name):
             return value
-        return self._new_table(value, child.sources[own], own, examples)
+        return self._new_table(value, child, own, examples)
 
-    def _new_table(self, old: Array, subwords: Subwords, encoder: int, examples: Examples) -> Array:
+    def _new_table(self, old: Array, child: System, encoder: int, examples: Examples) -> Array:
         """The embeddings of new subwords, from those of the first parent's first encoder."""
-        parent = self._systems[0]
-        kind = self._kind if parent.record.get("network") else None
-        network = build_network(parent.settings, parent.vocab_sizes, kind)
+        parent, subwords = self._systems[0], child.sources[encoder]
+        network = parent.build_network()
         for name, parameter in find_parameters(network).items():  # a user's class may have grown
             value = self._weights[0].get(name)
             if value is not None and value.shape == parameter.value.shape:
@@ -135,6 +135,7 @@ class Parents:
         links = int(examples.lengths[:, :-1].sum(axis=1, dtype=np.int64) @ examples.lengths[:, -1])
         sources, targets = examples.batch(range(0, len(examples), -(-links // _MOST_LINKS)))
         pivot = target_embeddings(network, old)
+        pivot = np.pad(pivot, [(0, len(child.target) - len(pivot)), (0, 0)])  # it may have grown
         table = guess_embeddings(sources[encoder], targets, pivot, len(subwords))
         rows = {piece: row for row, piece in enumerate(parent.sources[0].pieces())}
         for row, piece in enumerate(subwords.pieces()):
@@ -159,3 +160,13 @@ class Parents:
         if not any(p == 0 and same for p, _, same in self._origins):
             blocks[0] = own[0]
         return np.concatenate([before, *blocks, after], axis)
+
+
+def _with_new_pieces(old: Array, fresh: Array, growth: set[tuple[int, int]]) -> Array:
+    """Along a vocabulary that has grown, a new piece starts at the mean of the old, plus noise."""
+    for axis, sizes in enumerate(zip(old.shape, fresh.shape, strict=True)):
+        noise = np.split(fresh, [sizes[0]], axis)[1]
+        others_fit = np.array_equal(np.delete(old.shape, axis), np.delete(fresh.shape, axis))
+        if noise.size and sizes in growth and others_fit:
+            return np.concatenate([old, old.mean(axis, keepdims=True) + noise], axis)
+    return old

@@ -1,32 +1,18 @@
 """What a run writes as it goes: the log, the checkpoint and the best weights."""
 
 import json
-import os
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import portalocker
 
 from tinymsnmt.backend.arrays import Array, namespace, to_numpy
 from tinymsnmt.messages import InputError, note
+from tinymsnmt.migration import upgraded_progress
 from tinymsnmt.nn.parameters import views
 from tinymsnmt.settings import Settings
-from tinymsnmt.system import (
-    CHECKPOINT,
-    CONFIG,
-    LOG,
-    WEIGHTS,
-    System,
-    damaged,
-    load_arrays,
-    read_config,
-    save_arrays,
-)
+from tinymsnmt.system import CHECKPOINT, CONFIG, LOG, WEIGHTS, System, damaged, load_arrays, locate
 from tinymsnmt.training.validation import is_better
 
 
@@ -72,10 +58,12 @@ class Progress:
 class RunFolder:
     """`values` (P,) and `moments` (2, P) are the buffers that training changes."""
 
-    def __init__(self, path: Path, system: System, values: Array, moments: Array) -> None:
+    def __init__(
+        self, path: Path, system: System, values: Array, moments: Array, workers: int
+    ) -> None:
         self.path, self.system = path, system
         self._buffers = {"values": values, "moments": moments}
-        self.progress = Progress()
+        self.progress = Progress(workers=workers)
         self.recent: list[Array] = []  # the weights at the last validations, to average
 
     def begin(self) -> None:
@@ -99,7 +87,7 @@ class RunFolder:
         progress.unlogged_loss, progress.unlogged_tokens = 0.0, 0
 
     def save_model(self, weights: Array) -> None:
-        save_arrays(self.path / WEIGHTS, views(self.system.network, weights))
+        self.system.save_arrays(self.path / WEIGHTS, views(self.system.network, weights))
 
     def has_checkpoint(self) -> bool:
         return (self.path / CHECKPOINT).exists()
@@ -108,13 +96,14 @@ class RunFolder:
         arrays = {name: to_numpy(buffer) for name, buffer in self._buffers.items()}
         if self.recent:
             arrays["recent"] = np.stack(self.recent)
-        save_arrays(self.path / CHECKPOINT, arrays, asdict(self.progress))
+        self.system.save_arrays(self.path / CHECKPOINT, arrays, **asdict(self.progress))
         if not self.progress.best_step:  # until a validation, the latest weights are the model
             self.save_model(arrays["values"])
 
-    def load_checkpoint(self) -> None:
+    def load_checkpoint(self, epoch_steps: int) -> None:
         self.progress = read_progress(self.path, self.system.settings)
-        arrays, _ = load_arrays(self.path / CHECKPOINT)
+        self.progress.epoch = self.progress.step / epoch_steps
+        arrays = self.system.load_arrays(self.path, CHECKPOINT)
         for name, buffer in self._buffers.items():
             if np.shape(arrays.get(name, [])) != buffer.shape:
                 raise damaged(self.path / CHECKPOINT, f"its sizes are not those in {CONFIG}")
@@ -122,7 +111,7 @@ class RunFolder:
         self.recent = list(arrays.get("recent", []))
         if (self.path / WEIGHTS).exists():
             try:
-                load_arrays(self.path / WEIGHTS)  # a finished run must not leave a damaged model
+                self.system.load_arrays(self.path, WEIGHTS)  # a finished run must leave a sound one
             except InputError as error:
                 raise InputError(f"{error}, or delete that file and --resume") from None
         elif self.progress.best_step:
@@ -137,14 +126,12 @@ class RunFolder:
 def read_progress(folder: Path, settings: Settings) -> Progress:
     """As of the checkpoint. If that was deleted, as it may be after training, as of the log."""
     progress, log = Progress(), read_log(folder)
-    if (folder / CHECKPOINT).exists():
-        try:
-            progress = Progress(**load_arrays(folder / CHECKPOINT, only_facts=True)[1])
-        except TypeError as error:
-            raise damaged(folder / CHECKPOINT, error) from None
-        epochs = [entry["epoch"] for entry in log if entry["step"] == progress.step]
-        progress.epoch = progress.epoch or max(epochs, default=0.0)  # format 1 did not save it
-    elif (folder / WEIGHTS).exists():
+    if (path := locate(folder, CHECKPOINT)).exists():
+        facts = upgraded_progress(load_arrays(path, only_facts=True)[1], log)
+        progress = Progress(**{x.name: facts[x.name] for x in fields(Progress) if x.name in facts})
+        if "step" not in facts:
+            raise damaged(path, "it has no step")
+    elif locate(folder, WEIGHTS).exists():
         for entry in log:
             progress.step, progress.epoch = entry["step"], entry["epoch"]
             progress.seconds = entry["seconds"]
@@ -155,7 +142,7 @@ def read_progress(folder: Path, settings: Settings) -> Progress:
 
 def read_log(folder: Path) -> list[dict[str, Any]]:
     """A kill may have cut the last line short."""
-    path = folder / LOG
+    path = locate(folder, LOG)
     *lines, _ = path.read_bytes().split(b"\n") if path.exists() else [b""]
     try:
         log = [dict(json.loads(line)) for line in lines]
@@ -164,78 +151,3 @@ def read_log(folder: Path) -> list[dict[str, Any]]:
     except (ValueError, TypeError) as error:
         raise damaged(path, error) from None
     return log
-
-
-_LOCK = ".lock"
-STAGING = ".new.tinymsnmt.partial"  # with --overwrite, the new run's folder until its first save
-_READY = ".tinymsnmt-ready"  # and then, for the moment that it takes to move its files
-
-STALE = ".tinymsnmt-stale"  # marks a model that `compare --overwrite` has yet to replace
-_OWN = [CONFIG, LOG, WEIGHTS, CHECKPOINT, "target.model", "source-*.model"]
-
-
-@contextmanager
-def claim(folder: Path) -> Iterator[None]:
-    """Makes this process the folder's only writer. The system frees the lock if it is killed."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"--out {folder} is a file. Give a folder")
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    with open(folder / _LOCK, "ab") as lock:
-        try:
-            portalocker.lock(lock, portalocker.LOCK_EX | portalocker.LOCK_NB)
-            if not os.path.samestat(os.fstat(lock.fileno()), os.stat(folder / _LOCK)):
-                raise FileNotFoundError  # its last holder removed it, and another made a new one
-        except (portalocker.AlreadyLocked, FileNotFoundError):
-            raise InputError(f"another run is using {folder}. Stop it, or change --out") from None
-        except portalocker.LockException:
-            note(f"the file system of {folder} has no locks, so start no second run in it")
-        try:
-            if (folder / _READY).exists():
-                adopt_staged(folder)
-            for name in _OWN:  # what a killed run was writing
-                for leftover in list(folder.glob(f".*.tinymsnmt.partial/{name}")):
-                    shutil.rmtree(leftover.parent, ignore_errors=True)
-            yield
-        finally:
-            shutil.rmtree(folder / STAGING, ignore_errors=True)
-            with suppress(OSError):
-                (folder / _LOCK).unlink()
-                if is_new:
-                    folder.rmdir()  # works only if the run never began
-
-
-def has_run_to_resume(folder: Path, resume: bool = False, overwrite: bool = False) -> bool:
-    """Raises InputError if training here would overwrite anything of value."""
-    found = [path for name in _OWN for path in folder.glob(name)]
-    if resume and folder / CHECKPOINT in found:
-        return True
-    if found:
-        try:
-            read_config(folder)  # they are our own
-        except InputError:
-            raise InputError(f"{found[0]} would be overwritten. Change --out") from None
-    if folder / CHECKPOINT in found and not overwrite:
-        raise InputError(
-            f"{folder} already holds a model. Add --resume or --overwrite, or change --out"
-        )
-    if folder / WEIGHTS in found and not overwrite:
-        raise InputError(
-            f"{folder} holds a model with no {CHECKPOINT} to resume. Change --out, or --overwrite"
-        )
-    return False
-
-
-def adopt_staged(folder: Path) -> None:
-    """Replaces the model in `folder` by the staged one. After a kill, the next run finishes it."""
-    ready = folder / _READY
-    if not ready.exists():
-        (folder / STAGING).rename(ready)
-        with suppress(InputError):
-            before, now = (len(read_config(f)[0].encoder_languages) for f in (folder, ready))
-            for k in range(now, before):
-                (folder / f"source-{k + 1}.model").unlink(missing_ok=True)
-    for path in ready.iterdir():
-        path.replace(folder / path.name)
-    (folder / STALE).unlink(missing_ok=True)
-    ready.rmdir()

@@ -6,6 +6,7 @@ Threads would be simpler, but they queue for Python's lock between NumPy calls.
 import multiprocessing
 import multiprocessing.connection
 import multiprocessing.util
+import pickle
 import signal
 import sys
 import types
@@ -24,8 +25,11 @@ def start_method(kind: type | None, may_fork: bool = True) -> str | None:
         return None
     if may_fork and sys.platform == "linux":
         return "fork"
-    is_importable = not kind or (kind.__module__ != "__main__" and "<" not in kind.__qualname__)
-    return "spawn" if is_importable else None
+    try:
+        pickle.dumps(kind)  # by name, so this fails for a class in a function
+    except (pickle.PicklingError, AttributeError):
+        return None
+    return None if kind and kind.__module__ == "__main__" else "spawn"
 
 
 class Child:

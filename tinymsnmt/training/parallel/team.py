@@ -5,9 +5,8 @@ and all take the same step of Adam.
 """
 
 import multiprocessing.sharedctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,10 +17,9 @@ from tinymsnmt.backend.cpu import MAX_BLAS_THREADS
 from tinymsnmt.backend.device import array_library
 from tinymsnmt.messages import note
 from tinymsnmt.models.decodable import Sources, Targets
-from tinymsnmt.networks import build_network
 from tinymsnmt.nn import Dropout
 from tinymsnmt.nn.parameters import find_parameters, flatten
-from tinymsnmt.settings import Settings
+from tinymsnmt.system import System
 from tinymsnmt.training.parallel.mpi import World
 from tinymsnmt.training.parallel.processes import Child, start_method
 from tinymsnmt.training.parallel.worker import GRADS, MOMENTS, VALUES, Share, Worker, serve
@@ -47,40 +45,38 @@ class Team(ExitStack):
 
     def __init__(
         self,
-        settings: Settings,
-        vocab_sizes: Sequence[int],
-        kind: type | None,  # a user's network
+        system: System,
         device: str,
         threads: int,
         rows: int,  # in a step
         world: World | None = None,
     ) -> None:
         super().__init__()
+        settings = system.settings
         self._settings, self._world, self._others = settings, world, list[Child]()
         self._rank: int = world.rank if world else 0
         self._ranks: int = world.size if world else 1
         xp = array_library(device, world.rank_on_host if world else 0)
         workers = max(1, min(threads, rows // self._ranks // settings.accumulate // MIN_ROWS))
-        method = start_method(kind, may_fork=not world)
+        method = start_method(system.kind, may_fork=not world)
         if workers > 1 and not method:
             note("training in one process: no worker can start here and import the network")
             workers = 1
         self.size, blas_threads = workers * self._ranks, min(threads // workers, MAX_BLAS_THREADS)
 
-        build = partial(build_network, settings, vocab_sizes, kind)
         # The weights are drawn after the fork, or each child would keep a copy of them.
-        size = sum(parameter.value.size for parameter in find_parameters(build()).values())
+        size = sum(each.value.size for each in find_parameters(system.build_network()).values())
         with ExitStack() as stack:
             if method and workers > 1:
                 shared = multiprocessing.sharedctypes.RawArray("f", (GRADS + workers) * size)
                 memory = np.frombuffer(memoryview(shared), np.float32).reshape(-1, size)
                 for k in range(1, workers):
-                    child = Child(method, serve, build, settings, shared, workers, k, blas_threads)
+                    child = Child(method, serve, system, shared, workers, k, blas_threads)
                     self._others.append(child)
                     stack.callback(child.close)
             else:
                 memory = xp.zeros((GRADS + 1, size), xp.float32)
-            self.network = build(np.random.default_rng(settings.seed))
+            self.network = system.build_network(np.random.default_rng(settings.seed))
             self.values, self.moments, self._grads = memory[VALUES], memory[MOMENTS], memory[GRADS]
             self.values[:] = xp.asarray(flatten(self.network))
             self._first = Worker(self.network, settings, memory, 0, self._meet)

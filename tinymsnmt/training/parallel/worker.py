@@ -14,6 +14,7 @@ from tinymsnmt.models.decodable import Sources, Targets
 from tinymsnmt.nn import Adam, Dropout, Parameter
 from tinymsnmt.nn.parameters import bind
 from tinymsnmt.settings import Settings
+from tinymsnmt.system import System
 
 VALUES, MOMENTS, GRADS = 0, slice(1, 3), 3  # rows of the shared memory; each worker has its GRADS
 
@@ -62,13 +63,7 @@ class Worker:
 
 
 def serve(
-    connection: Any,
-    build: Callable[[], Any],
-    settings: Settings,
-    shared: Any,
-    workers: int,
-    index: int,
-    threads: int,
+    connection: Any, system: System, shared: Any, workers: int, index: int, threads: int
 ) -> None:
     """A worker's life in a child process: it runs the functions that it is sent."""
 
@@ -78,7 +73,7 @@ def serve(
 
     threadpool_limits(threads, "blas")
     memory = np.frombuffer(shared, np.float32).reshape(GRADS + workers, -1)
-    worker = Worker(build(), settings, memory, index, exchange)
+    worker = Worker(system.build_network(), system.settings, memory, index, exchange)
     result: Any = None  # the first answer says that it is ready
     while True:
         work, *arguments = exchange(result)
