@@ -6,6 +6,7 @@ import pytest
 from tests.helpers import ARCHS, DEV, STILL, TRAIN, quick_train, read_log
 from tinymsnmt.models import EOS, RNN
 from tinymsnmt.multisource.hierarchical import Hierarchical
+from tinymsnmt.system import System
 from tinymsnmt.training import parents
 from tinymsnmt.training.new_pieces import count_links, guess_embeddings, target_embeddings
 
@@ -99,3 +100,14 @@ def test_a_class_that_has_grown_since_its_parent_still_starts_from_it(tmp_path, 
     parent = quick_train(tmp_path / "de", source="de", network=before)
     quick_train(tmp_path / "fr", source="fr", init=parent, network=after)
     assert "these start fresh: decoder.combiner." in capsys.readouterr().err
+
+
+def test_a_new_model_with_jumps_starts_with_its_words_near_their_translations(tmp_path):
+    def nearest(**options):
+        folder = quick_train(tmp_path, TRAIN, source="de", overwrite=True, **STILL, **options)
+        system = System.load(folder, np)
+        table = system.network.encoders[0].embedding.table.value
+        rows = table[system.sources[0].encode("Kind Küche")]
+        return system.target.decode((rows @ system.network.embedding.table.value.T).argmax(axis=1))
+
+    assert nearest() == "child kitchen" != nearest(jumps=0)

@@ -1,7 +1,6 @@
 """`translate` and `rescore`."""
 
 import os
-import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from tinymsnmt.cli.streaming import chunks
 from tinymsnmt.decoding.doubts import Doubts
 from tinymsnmt.decoding.translator import BATCH_SIZE, Hypothesis, Translator
 from tinymsnmt.files import replacing
-from tinymsnmt.messages import InputError, note
+from tinymsnmt.messages import InputError, note, quoted
 from tinymsnmt.text.corpus import Corpus, open_corpus, read_standard_input
 
 _BATCHES_A_CHUNK = 16  # for each core: enough to sort by length, and to keep it busy
@@ -78,7 +77,7 @@ class Reading:
         if sentence := next((x for x in models[1:] if not ("/" in x or os.path.exists(x))), None):
             raise InputError(
                 f"there is no model {sentence!r}. To translate a sentence, pipe it in: "
-                f"echo {shlex.quote(sentence)} | tinymsnmt translate {shlex.quote(models[0])}"
+                f"echo {quoted(sentence)} | tinymsnmt translate {quoted(models[0])}"
             )
         threads, self._format = flags.get("threads") or usable_cores(), (encoding, columns)
         own = ("source", "average", "weights", "threads", "device", "network")
@@ -88,7 +87,9 @@ class Reading:
     def open(self, input: list[str], with_target: bool = False, or_without: bool = False) -> Corpus:
         source, target = self.translator.source, [self.translator.target]
         optional = self.translator.optional + target * or_without
-        corpus = open_corpus(input, source + target * with_target, *self._format, optional)
+        corpus = open_corpus(
+            input, source + target * with_target, *self._format, optional, keep_empty=True
+        )
         if set(source) <= set(corpus.absent):
             raise InputError(f"--input has no {' or '.join(source)}. Check the corpus")
         return corpus

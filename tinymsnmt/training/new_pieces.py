@@ -1,20 +1,48 @@
-"""First embeddings for a new source language, so that the parent can read it before any training.
+"""First embeddings for source pieces, from the target pieces that they occur with.
 
-The target is the pivot. The new rows show that "pes" goes with "dog", and the parent that "dog"
-comes from "Hund". So "pes" starts near "Hund":
+    x_new = sum_y p(y | new) pivot_y        over target pieces y
 
-    x_new = sum_y p(y | new) sum_old p(old | y) x_old        over target pieces y
+In a new model the pivot is the target's embeddings. The read-out adds source embeddings to its
+output, so the model then begins as a word-for-word table, which matters on a small corpus.
+
+For a parent's new language, pivot_y = sum_old p(old | y) x_old. The new rows show that "pes" goes
+with "dog", and the parent that "dog" comes from "Hund". So "pes" starts near "Hund".
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from tinymsnmt.backend.arrays import Array
-from tinymsnmt.models.decodable import BOS, EOS, Decodable, Targets
+from tinymsnmt.backend.arrays import Array, to_numpy
+from tinymsnmt.models.decodable import BOS, EOS, Decodable, Sources, Targets
+from tinymsnmt.models.rnn import RNN
 from tinymsnmt.nn.packing import Ids
+from tinymsnmt.training.examples import Examples
 
 _ROUNDS = 8  # of expectation maximisation
+_MOST_LINKS = 8_000_000  # pairs of a source and a target token, at about 30 bytes each
+
+
+def start_aligned(network: object, examples: Examples) -> None:
+    """Moves a new model's source embeddings to those of their translations.
+
+    It is for a model with jumps, whose attention is roughly right from the first step. Word
+    aligners likewise run IBM Model 1 before their model of jumps.
+    """
+    if not isinstance(network, RNN):  # a user's whole model
+        return
+    (sources, targets), pivot = sample(examples), to_numpy(network.embedding.table.value)
+    for encoder, side in zip(network.encoders, sources, strict=True):
+        table = encoder.embedding.table.value
+        guess = guess_embeddings(side, targets, pivot, len(table))
+        guess /= np.linalg.norm(guess, axis=1, keepdims=True) + 0.1  # a random row's length is 1
+        table[...] = network.xp.asarray(guess, table.dtype) + 0.2 * table  # synonyms must differ
+
+
+def sample(examples: Examples) -> tuple[Sources, Targets]:
+    """Evenly spaced rows, as many as `count_links` has room for."""
+    links = int(examples.lengths[:, :-1].sum(axis=1, dtype=np.int64) @ examples.lengths[:, -1])
+    return examples.batch(range(0, len(examples), -(-links // _MOST_LINKS)))
 
 
 def target_embeddings(parent: Decodable, table: Array) -> Array:
@@ -41,20 +69,22 @@ def count_links(sources: Sequence[Ids], targets: Targets) -> tuple[Array, Array,
     in proportion to p(source piece | target piece), which is then estimated from those shares.
     """
     rows = list(zip(sources, targets, strict=True))
-    x = np.concatenate([np.repeat(source, len(target)) for source, target in rows])  # (links,)
-    y = np.concatenate([np.tile(target, len(source)) for source, target in rows])
-    choices = [len(target) for source, target in rows for _ in source]
-    token = np.repeat(np.arange(len(choices)), choices)  # the source token of each link
-    _, first, pair = np.unique(x.astype(np.int64) << 32 | y, return_index=True, return_inverse=True)
-    x, y, p = x[first], y[first], np.ones(len(first))  # (distinct pairs,)
+    links = np.concatenate([(np.array(x)[:, None] << 32 | y).ravel() for x, y in rows])
+    choices = np.array([len(target) for source, target in rows for _ in source])  # (tokens,)
+    pairs = np.sort(links)
+    pairs = pairs[np.append(True, pairs[1:] != pairs[:-1])]  # np.unique takes far more memory
+    links = pairs.searchsorted(links)
+    x, y, p = pairs >> 32, pairs & 0xFFFFFFFF, np.ones(len(pairs))
     for _ in range(_ROUNDS):
-        counts = np.bincount(pair, p[pair] / np.bincount(token, p[pair])[token])
+        shares = p[links]
+        shares /= np.add.reduceat(shares, np.cumsum(choices) - choices).repeat(choices)
+        counts = np.bincount(links, shares)
         p = counts / (np.bincount(y, counts)[y] + 1)  # + 1, or a rare piece would claim its row
     return x, y, counts
 
 
 def guess_embeddings(sources: Sequence[Ids], targets: Targets, pivot: Array, size: int) -> Array:
-    """(size, E), from `pivot`, the target_embeddings. With little evidence, a row is near zero."""
+    """(size, E), from `pivot`, (target pieces, E). With little evidence, a row is near zero."""
     x, y, counts = count_links(sources, targets)
     sums = [np.bincount(x, counts * column[y], size) for column in pivot.T]
     return np.column_stack(sums) / (np.bincount(x, counts, size)[:, None] + 0.5)

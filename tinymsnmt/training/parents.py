@@ -22,13 +22,12 @@ from tinymsnmt.text.subwords import Subwords
 from tinymsnmt.training.data import Data, is_same_language
 from tinymsnmt.training.examples import Examples
 from tinymsnmt.training.job import Job
-from tinymsnmt.training.new_pieces import guess_embeddings, target_embeddings
+from tinymsnmt.training.new_pieces import guess_embeddings, sample, target_embeddings
 
 _ENCODER_NUMBER = re.compile(
     r"(?:^encoders|^decoder\.attentions|^decoder\.jumps|\.crosses)\.(\d+)\."
 )
 _SOURCE_TABLE = re.compile(r"encoders\.\d+\.embedding\.table")
-_MOST_LINKS = 2_000_000  # pairs of a source and a target token, to guess embeddings from
 
 
 class Parents:
@@ -132,8 +131,7 @@ class Parents:
             value = self._weights[0].get(name)
             if value is not None and value.shape == parameter.value.shape:
                 parameter.value[...] = value
-        links = int(examples.lengths[:, :-1].sum(axis=1, dtype=np.int64) @ examples.lengths[:, -1])
-        sources, targets = examples.batch(range(0, len(examples), -(-links // _MOST_LINKS)))
+        sources, targets = sample(examples)
         pivot = target_embeddings(network, old)
         pivot = np.pad(pivot, [(0, len(child.target) - len(pivot)), (0, 0)])  # it may have grown
         table = guess_embeddings(sources[encoder], targets, pivot, len(subwords))

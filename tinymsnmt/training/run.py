@@ -18,6 +18,7 @@ from tinymsnmt.training.examples import Examples
 from tinymsnmt.training.identity import check_same_run, identity
 from tinymsnmt.training.job import Job, gather_options, make_job
 from tinymsnmt.training.loop import OnStep, Trainer, describe, learning_rate
+from tinymsnmt.training.new_pieces import start_aligned
 from tinymsnmt.training.parallel.mpi import World, on_rank_0
 from tinymsnmt.training.parallel.team import Team
 from tinymsnmt.training.parents import Parents
@@ -83,6 +84,8 @@ def run_job(
                 _mark_if_continued(system, saved.settings, files.progress, len(batches))
             elif parents:
                 parents.hand_down(system, examples)
+            elif job.settings.jumps and job.settings.decoder == "luong":
+                start_aligned(team.network, examples)
             if folder != job.out and not saved:
                 start_afresh(job.out, job.request)
             dev = DevSet(data.dev, system, job.threads)

@@ -51,7 +51,7 @@ class DevSet:
         self._system, self._threads, (*sources, target) = system, threads, text.languages
         rows = [dict(zip(text.languages, row, strict=True)) for row in text]
         self._rows = [row for row in rows if row[target]]
-        pooled, subsets = system.settings.method == "pooled", system.settings.reads_any_subset
+        pooled, subsets = system.settings.is_pooled, system.settings.reads_any_subset
         self._together = None if pooled else self._part(sources)
         alone = sources if pooled or (subsets and len(sources) > 1) else []
         self._alone = {name: part for name in alone if (part := self._part([name])).rows}
