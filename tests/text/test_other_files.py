@@ -5,6 +5,7 @@ import tarfile
 
 import pytest
 
+from tests.helpers import TEST
 from tinymsnmt import read_corpus
 from tinymsnmt.text.corpus import open_corpus
 
@@ -113,3 +114,11 @@ def test_an_empty_row_of_a_table_keeps_its_place_where_output_lines_up(cli, writ
     assert [row["de"] for row in read_corpus(table)] == ["Hund", "Katze"]
     scored = cli("score", "--ref", table, "--target", "en", write("out", "\n".join(lines)))
     assert scored.lines[1].startswith("100.00")
+
+
+def test_translate_writes_a_line_for_an_empty_row(cli, write, models):
+    table = write("t.csv", f'de,note\n"{TEST[0]["de"]}",\n,\n"{TEST[1]["de"]}",\n')
+    text = write("t.de", f"{TEST[0]['de']}\n\n{TEST[1]['de']}\n")
+    lines = cli("translate", models.de, "--input", table).lines
+    assert lines == cli("translate", models.de, "--input", text).lines
+    assert list(map(bool, lines)) == [True, False, True]
