@@ -205,6 +205,7 @@ AWKWARD = {
     "a tiny input beside 1": (np.exp, np.exp, 1e-9 * X),
     "a huge input": (lambda x: np.sin(x / 1e20), lambda x: np.cos(x / 1e20) / 1e20, 1e20 * X),
     "partly saturated": (np.tanh, tanh_slope, 20 * X),
+    "saturated to nearly 0": (lambda x: 1 + np.tanh(x), tanh_slope, np.arange(-19.0, 3)),
     "near the domain's edge": (np.log, np.reciprocal, np.array([1e-12, 0.5, 1, 3])),
     "a sharp curve": (lambda x: np.sin(1e4 * x), lambda x: 1e4 * np.cos(1e4 * x), X),
     "near a kink": (lambda x: x.clip(1), lambda x: x > 1, np.array([1 - 1e-6, 1 + 1e-6, 0, 2])),

@@ -57,6 +57,13 @@ class Planted(nn.Layer):
         return tuple(np.where(mask, y * self.outputs, self.fill) for y, mask in pairs), backward
 
 
+@pytest.mark.parametrize("seed", range(3, 7))
+def test_an_lstm_with_saturated_gates_passes(seed):
+    lstm, x, packing = cases(np, seed)["lstm"]
+    report = check_gradients(lstm, 10 * x, packing)
+    assert report.ok, report
+
+
 def scaled(x, scale):
     if isinstance(x, list):
         return [scaled(part, scale) for part in x]

@@ -35,6 +35,10 @@ class Outputs:
         noise = self._find_noise()
         self.noise = self._fold(noise)  # (K,)
         self.is_coarse = noise.max() > 1e-9 * abs(self.y[np.isfinite(self.y)]).max(initial=0) > 0
+        # A saturated output is tiny here, but not at smaller inputs. Made like 1 + tanh(x),
+        # it rounds at that larger size, in stairs too wide for the noise to show.
+        usual = abs(self._moved({name: x / 10 for name, x in subject.values.items()}))
+        self.stairs = self._fold(np.where(abs(self.y) < 1e-3 * usual, 1e-9 * usual, 0))
 
     def describe(self, k: int) -> str:
         name, at = self._places[self._first[k]]

@@ -42,8 +42,9 @@ class Comparison:
         self.measured, self.doubt = map(np.array, zip(*quick, strict=True))
         # Each array of the output has its own scale: its steepest slope with respect to x.
         self.scale = np.array([abs(claimed[:, outputs.array == a]).max() for a in outputs.array])
-        # With a smaller slope, doubling x would move the output by less than its rounding.
-        self.negligible = outputs.noise / slopes.size
+        # With a smaller slope, doubling x would move the output by little more than its rounding.
+        stairs = np.minimum(outputs.stairs / slopes.size, tolerance * self.scale)
+        self.negligible = 16 * outputs.noise / slopes.size + stairs
         # A column is left out if it ignores x, and the backward pass says so too.
         is_zero = abs(claimed) <= np.minimum(residue, self.negligible)
         self.counts = ~(is_zero & (abs(self.measured) <= self.doubt)).all(axis=0)
