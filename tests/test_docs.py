@@ -20,6 +20,7 @@ ROOT = Path(__file__).parent.parent
 NOTEBOOK, MINIMAL = ROOT / "docs/tour.ipynb", ROOT / "scripts/minimal.py"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), NOTEBOOK]
 CHAPTERS = sorted(ROOT.glob("docs/guide/[1-9]*.md"))
+ANSWERS = ROOT / "docs/guide/answers"  # the lab imports them
 PYTHON_PAGES = [ROOT / "docs/python.md", ROOT / "docs/own-layers.md"]
 
 PUBLIC = {
@@ -58,7 +59,8 @@ def run(page, tmp_path):
     """Returns what its program printed, and the files that it left, temporary ones too."""
     (script := tmp_path / "program.py").write_text(program(page), "utf-8")
     (folder := tmp_path / "work").mkdir()
-    env = os.environ | {"PYTHONPATH": str(ROOT), "TMPDIR": str(folder), "PYTHONUTF8": "1"}
+    paths = os.pathsep.join(map(str, [ROOT, ANSWERS]))
+    env = os.environ | {"PYTHONPATH": paths, "TMPDIR": str(folder), "PYTHONUTF8": "1"}
     command = [sys.executable, "-W", "error::RuntimeWarning", script]
     result = subprocess.run(command, cwd=folder, env=env, capture_output=True, encoding="utf-8")
     assert result.returncode == 0, result.stderr
@@ -133,7 +135,7 @@ def test_the_minimal_translator_learns_the_toy_corpus(tmp_path):
     assert files == []
 
 
-@each([*CHAPTERS, *PYTHON_PAGES, NOTEBOOK, MINIMAL])
+@each([*CHAPTERS, *PYTHON_PAGES, NOTEBOOK, MINIMAL, *sorted(ROOT.glob("docs/guide/*/*.py"))])
 def test_the_examples_use_only_public_names(page):
     assert private_names(program(page)) == set()
 
