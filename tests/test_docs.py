@@ -153,6 +153,13 @@ def test_a_private_name_would_be_seen(code):
     assert private_names(code)
 
 
-def test_the_notebook_is_stored_without_outputs():
+def test_the_notebook_is_stored_with_the_outputs_of_one_clean_run():
     cells = json.loads(NOTEBOOK.read_text("utf-8"))["cells"]
-    assert [cell for cell in cells if cell.get("outputs") or cell.get("execution_count")] == []
+    code = [cell for cell in cells if cell["cell_type"] == "code"]
+    assert [cell["execution_count"] for cell in code] == list(range(1, len(code) + 1))
+    outputs = [output for cell in code for output in cell["outputs"]]
+    assert "error" not in {output["output_type"] for output in outputs}
+    shown = [output.get("data") or {"text/plain": output["text"]} for output in outputs]
+    assert {"image/png", "text/html"} <= set().union(*shown)
+    text = "".join("".join(data["text/plain"]) for data in shown)
+    assert re.findall(r"(?<!\w)(?:/\w+/|[A-Z]:\\)\S*", text) == []  # no path of anyone's machine
