@@ -15,7 +15,7 @@ _BEFORE_FORMAT_3: dict[str, Any] = {
     "init": None,
     "init_sha256": [],  # likewise
     "target_subwords": None,
-    "given": [],
+    "given": "",
     "twins": "",  # none were left out
     "continued": False,
     "rows": None,  # unknown

@@ -32,7 +32,7 @@ MIN_CUT = 250  # pieces: a source to translate is cut here, or at max_length if 
 # The keys of config.json that are not settings. docs/model-folder.md explains them.
 _RECORD: dict[str, Any] = dict.fromkeys(["sha256", "data_sha256", "network_sha256", "habits"], dict)
 _RECORD |= {"network": str | None, "target_subwords": str | None, "init": list | None}
-_RECORD |= {"init_sha256": list, "given": list, "twins": str, "continued": bool}
+_RECORD |= {"init_sha256": list, "given": str, "twins": str, "continued": bool}
 _RECORD |= {"rows": int | None, "parameters": int | None}
 
 

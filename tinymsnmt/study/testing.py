@@ -40,7 +40,7 @@ class TestSet:
     def keep_out_of(self, data: Data) -> Data:
         self.twins = find_twins(data.train, self.rows)
         if self.twins:
-            note(f"{len(self.twins):,} rows of --train repeat test rows, and are left out")
+            note(f"{len(self.twins):,} rows of --train repeat test rows: new models skip them")
         return data._replace(twins=data.twins.union(self.twins))
 
     def drop_rows_seen_by(self, models: Iterable[Path]) -> None:

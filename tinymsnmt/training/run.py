@@ -100,7 +100,7 @@ def _new_system(job: Job, data: Data, parents: Parents | None) -> System:
     kept = parents.subwords(data) if parents else [*new, data.target]
     system = learn_system(data.train, job.settings, kept)
     system.kind = job.network
-    system.record = identity(job, data) | {"given": sorted(job.given), "continued": False}
+    system.record = identity(job, data) | {"given": " ".join(sorted(job.given)), "continued": False}
     system.record["twins"] = " ".join(map(str, sorted(data.twins)))
     return system
 
@@ -108,7 +108,7 @@ def _new_system(job: Job, data: Data, parents: Parents | None) -> System:
 def _open_run(folder: Path, job: Job, data: Data) -> System:
     saved = System.open(folder)
     check_same_run(folder, saved, job, data)
-    if kept := sorted({*saved.record["given"]} - job.given - {"epochs", "steps"}):
+    if kept := sorted({*saved.record["given"].split()} - job.given - {"epochs", "steps"}):
         note(f"not given again, so they stay as the run began: {', '.join(kept)}")
     return replace(saved, kind=job.network)
 
