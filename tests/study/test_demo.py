@@ -1,6 +1,8 @@
 import re
 import shlex
+import sys
 
+from tinymsnmt.messages import quoted
 from tinymsnmt.study import demo
 from tinymsnmt.text.toy_corpus import generate
 
@@ -30,3 +32,9 @@ def test_the_grammar_never_repeats_a_source_and_gets_agreement_right():
     for right in ["ein kleines Buch", "das kleine Buch", "den hübschen Hund", "seine Uhr"]:
         assert right in text
     assert not re.search(r"\b(le|la|sa) (avocat|escargot|horloge)|\ba avocado|  ", text)
+
+
+def test_a_printed_path_can_be_pasted_on_windows(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "win32")
+    paths = [r"C:\demo\de+fr", r"C:\My Files\demo", r"C:\R&D"]
+    assert list(map(quoted, paths)) == [r"C:\demo\de+fr", r'"C:\My Files\demo"', r'"C:\R&D"']

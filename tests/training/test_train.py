@@ -1,12 +1,14 @@
 import json
+import re
 import subprocess
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from tests.helpers import COMMAND, DEV, TRAIN, contents, quick_train, read_log
-from tinymsnmt import InputError, Translator
+from tests.helpers import COMMAND, DEV, TRAIN, contents, interrupt_at, quick_train, read_log
+from tinymsnmt import InputError, Translator, progress
 from tinymsnmt.nn.adam import inverse_sqrt_schedule
 from tinymsnmt.nn.parameters import flatten
 from tinymsnmt.settings import make_settings
@@ -255,3 +257,12 @@ def test_a_row_of_exactly_the_longest_length_is_kept(tmp_path, capsys):
     rows = [{"de": "a " * n, "en": "a"} for n in (3, 4, 5)]
     quick_train(tmp_path, rows, rows, source="de", steps=1, max_length=4)
     assert "rows: 2 kept" in capsys.readouterr().err
+
+
+def test_the_notes_give_the_recipe_and_the_measured_time_left(tmp_path, monkeypatch, capsys):
+    steps = interrupt_at(monkeypatch, None)
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: 60 * len(steps)))
+    quick_train(tmp_path, epochs=3, batch_size=50)
+    notes = capsys.readouterr().err
+    assert "3 epochs in batches of 50 rows: 6 steps, with 50 of warm-up" in notes
+    assert re.findall(r"about (.*) left", notes) == ["4 min", "2 min"]
