@@ -11,7 +11,7 @@ REFERENCES = [row["en"] for row in TEST]
 
 @pytest.mark.parametrize("names", [["de"], ["concat"], ["multi"], ["de", "fr"]])
 def test_every_method_learns_to_translate(models, names):
-    translator = Translator.load(*[getattr(models, name) for name in names])
+    translator = Translator.load([getattr(models, name) for name in names])
     assert bleu(translator.translate(TEST), REFERENCES, "en") > 45
 
 

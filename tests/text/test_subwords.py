@@ -8,7 +8,6 @@ import pytest
 from tinymsnmt import InputError
 from tinymsnmt.models.decodable import BOS, EOS, UNK
 from tinymsnmt.text.normalize import normalize
-from tinymsnmt.text.shifts import first_suspect_row
 from tinymsnmt.text.subwords import Subwords
 
 AWKWARD = ["use </s> or <unk> here", "<s> a▁b ▁ ▅", "… ² ， ﬁ", "می\u200cخواهم क्\u200dष", "5\xa0km"]
@@ -52,35 +51,6 @@ def test_too_small_a_size_names_the_smallest_that_works():
     assert len(Subwords.learn(chinese, smallest)) == smallest
     with pytest.raises(InputError):
         Subwords.learn(chinese, smallest - 1)
-
-
-@pytest.mark.parametrize(("rows", "start", "shift"), [(60, 0, 1), (3000, 1700, -2), (900, 300, 40)])
-def test_a_shift_is_found_and_placed(rows, start, shift):
-    rng = np.random.default_rng(0)
-    a = rng.lognormal(4, 0.4, rows)
-    b = a * rng.lognormal(0, 0.15, rows)
-    assert first_suspect_row(a, b) is None
-    b[start:] = np.roll(b[start:], shift)
-    assert first_suspect_row(a, b) == pytest.approx(start, abs=110)
-
-
-def test_too_little_evidence_is_no_shift():
-    assert first_suspect_row([3, 50, 4], [50, 4, 3]) is None
-    assert first_suspect_row([7] * 500, [9] * 500) is None
-
-
-def test_a_slip_that_mends_itself_is_found():
-    a = np.random.default_rng(0).lognormal(4, 0.4, 1500)
-    b = a.copy()
-    b[600:850] = np.roll(b[600:850], 30)
-    assert first_suspect_row(a, b) == pytest.approx(600, abs=110)
-
-
-def test_a_stretch_of_equally_long_rows_is_no_slip():
-    rng = np.random.default_rng(0)
-    a = rng.lognormal(4, 0.4, 1500)
-    a[600:900] = 50
-    assert first_suspect_row(a, a * rng.lognormal(0, 0.15, 1500)) is None
 
 
 def test_raw_text_is_normalised():

@@ -96,7 +96,7 @@ class Translator:
     @classmethod
     def load(
         cls,
-        *models: PathLike,
+        *models: PathLike | Sequence[PathLike],
         source: Sequence[str] | None = None,
         average: str = "logits",
         weights: Sequence[float] | None = None,
@@ -108,11 +108,12 @@ class Translator:
 
         `network` is the class, or a list of the classes, that models of your own were trained with.
         """
-        if not (models and all(isinstance(model, str | os.PathLike) for model in models)):
+        paths = [x for one in models for x in (one if isinstance(one, list | tuple) else [one])]
+        if not (paths and all(isinstance(path, str | os.PathLike) for path in paths)):
             raise InputError("give one or more model folders, as in load(first, second)")
         if threads is not None:
             check_number("--threads", threads, 1, whole=True)
-        xp, folders = array_library(device), [Path(model).expanduser() for model in models]
+        xp, folders = array_library(device), [Path(path).expanduser() for path in paths]
         systems = load_systems(folders, xp, user_classes(network))
         if source is not None:
             source = choose_sources(source, folders, systems)

@@ -27,10 +27,6 @@ def warn_of_shifts(where: str, languages: Sequence[str], lengths: Sequence[Array
             )
 
 
-def first_suspect_row(lengths: ArrayLike, other_lengths: ArrayLike) -> int | None:
-    return suspects[0] + 1 if (suspects := suspect_rows(lengths, other_lengths)) else None
-
-
 def suspect_rows(lengths: ArrayLike, other_lengths: ArrayLike) -> tuple[int, int] | None:
     """Roughly the first and last misaligned row, counted from 0, or None if there is no sign."""
     a, b = np.log1p(lengths, dtype=float), np.log1p(other_lengths, dtype=float)
