@@ -8,6 +8,9 @@ This is the network that `tinymsnmt train` builds by default, written for readin
 has no speed tricks and saves nothing. It also has no tags, so it cannot copy an unseen name, and it
 never hides a source in training. docs/guide derives every line.
 
+The toy corpus is so easy that a wrong gradient can score 100 too. After a change, trust --check,
+and compare models on Multi30k.
+
 Every layer returns `(output, backward)`, and `dx` is the gradient of the loss with respect to `x`.
 `backward` takes the gradient of each output. It returns the gradient of each floating-point input,
 and adds into the `grad` of the layer's parameters. `check_gradients(layer, *inputs)` tests that.
@@ -132,6 +135,9 @@ class LSTMCell(Layer):
 
     A state is one array with a row for each sentence, and only the cell knows what is in it. Here
     it is [h; c], (B, 2 H). Any class with these three methods can take this one's place.
+
+    A cell returns `(output, state), backward`, and `backward(doutput, dstate)` returns dx and the
+    gradient of the state before. If the state is just h, as in a GRU, return `(h, h), backward`.
     """
 
     def __init__(self, inputs, H, rng):
@@ -437,7 +443,7 @@ def train(model, sources, targets, steps, batch_size, top_rate, rng):
         backward(1 / tokens)  # the loss is a sum over the tokens, and we want its mean
         # The rate rises for a tenth of the run, stays, and falls to 0 in the second half.
         adam.step(top_rate * min(10 * step / steps, 1, 2 * (1 - step / steps)))
-        if step % 50 == 0:
+        if step % 50 == 0:  # label smoothing keeps the loss well above 0
             print(f"step {step:4} of {steps}: loss {loss / tokens:.2f}", flush=True)
 
 
@@ -471,14 +477,16 @@ def check():
     model = Model(5, 5, E=3, H=2, A=2, rng=rng)
     cell, sources = model.decoder.cell, [[3, 4, EOS, 4, EOS], [4, EOS, 3, EOS]]
     state = rng.normal(size=cell.start(np.zeros((4, 2)))[0].shape)
-    for layer, *inputs in [
-        (cell, rng.normal(size=(4, 3)), state),
-        (model, sources, [[4, EOS], [3, 3, EOS]], Dropout(0.2)),
+    for name, layer, *inputs in [
+        ("the cell's first state", cell.start, rng.normal(size=(4, 2))),
+        (type(cell).__name__, cell, rng.normal(size=(4, 3)), state),
+        ("Model", model, sources, [[4, EOS], [3, 3, EOS]], Dropout(0.2)),
     ]:
         report = check_gradients(layer, *inputs)
-        print(f"{type(layer).__name__}\n{report}\n")
+        print(f"{name}\n{report}\n")
         if not report.ok:
             raise SystemExit("the check failed")
+    print("all gradients are right")
 
 
 def main():

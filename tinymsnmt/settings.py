@@ -36,8 +36,8 @@ def _real(default: float, help: str = "", least: float = 0, **limit: float) -> A
 class Settings:
     """The presets below override some defaults. docs/commands.md has them in a table.
 
-    What the preset leaves None, of the vocabulary size, epochs, batch and warm-up, follows from
-    the corpus: see training/recipe.py.
+    What the preset leaves None, of the vocabulary size, epochs, batch, warm-up and patience, follows
+    from the corpus: see training/recipe.py.
     """
 
     source: list[str]
@@ -83,7 +83,7 @@ class Settings:
     label_smoothing: float = _real(0.1, "the probability to spread over all pieces", below=1)
     average_last: int = _count(1)
     metric: str = _choice("bleu", ["bleu", "accuracy"])
-    patience: int = _count(5, "stop after this many validations with no gain; 0 never", least=0)
+    patience: int | None = _count(None, "stop after so many validations with no gain; 0 never", 0)
     seed: int = _count(1, "for the weights, the order of the data and dropout", least=0)
 
     validate_every: int | None = _count(None, "steps between validations (default: an epoch)")
@@ -119,7 +119,7 @@ SHAPE = [name for name in FIELDS if any(name in sizes._fields for sizes in SIZES
 _EITHER = [("epochs", "steps"), ("batch_size", "batch_tokens")]
 
 _TINY = {"epochs": 10, "batch_size": 32, "learning_rate": 0.01, "warmup_steps": 50}
-_TINY |= {"dropout": 0.1, "embedding_size": 32}
+_TINY |= {"patience": 5, "dropout": 0.1, "embedding_size": 32}
 _PAPER = {
     "vocab_size": 8000,
     "embedding_size": 620,

@@ -132,7 +132,7 @@ class Subject:
             except TypeError:
                 continue
             return _pair_up(self._inputs, backward(*attempt, *cache))
-        wanted = f"{len(apart)} arguments{', and then the cache' * len(cache)}"
+        wanted = f"the forward pass returned {len(apart)}{'. Then comes the cache' * len(cache)}"
         raise InputError(f"backward must take the gradient of each output: {wanted}")
 
 

@@ -7,7 +7,7 @@ from tinymsnmt.settings import Settings
 
 ENOUGH_ROWS = 27_000
 _WITH_ENOUGH = {"lstm": (10, 100), "transformer": (15, 400)}  # epochs, and steps of warm-up
-_BATCH_SIZE = 64
+_BATCH_SIZE, _PATIENCE = 64, 5
 _PIECES = {"tiny": 500, "small": 4000}  # for one language
 
 
@@ -21,6 +21,8 @@ def fit_to_rows(settings: Settings, rows: int) -> Settings:
         settings = replace(settings, batch_size=round(_BATCH_SIZE / scale))
     if settings.warmup_steps is None:
         settings = replace(settings, warmup_steps=round(warmup_steps / scale))
+    if settings.patience is None:  # there is a validation in each epoch
+        settings = replace(settings, patience=round(_PATIENCE * scale))
     return settings
 
 

@@ -48,6 +48,7 @@ def train(
         job = make_job(gather_options(given, config), world.cores if world else None)
         return job.out, run_job(job, world=world)
 
+    # Without MPI, this calls work(None).
     folder, signals = on_rank_0(work) or (gather_options(given, config)["out"], [])
     if signals:
         note("To go on, repeat the command with --resume, and with no --overwrite")

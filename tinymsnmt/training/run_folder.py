@@ -38,7 +38,7 @@ class Progress:
 
     def is_finished(self, settings: Settings) -> bool:
         at_end = self.part_done(settings) >= 1 and self.validated_step == self.step
-        return at_end or 0 < settings.patience <= self.stalled
+        return at_end or 0 < (settings.patience or 0) <= self.stalled
 
     def count(self, loss: float, tokens: int, seconds: float) -> None:
         self.target_tokens += tokens
