@@ -27,5 +27,12 @@ class Habits(NamedTuple):
             round(max(2.0, float(ratio)), 2),
         )
 
+    def widened(self, others: Sequence["Habits"]) -> "Habits":
+        """For a model that has trained on the `others`' rows too."""
+        return self._replace(
+            usual_length=max(each.usual_length for each in (self, *others)),
+            length_ratio=max(each.length_ratio for each in (self, *others)),
+        )
+
     def output_limit(self, source_length: int) -> int:
         return int(self.length_ratio * source_length) + SPARE_PIECES

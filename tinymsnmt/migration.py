@@ -29,7 +29,9 @@ def upgraded_config(config: dict[str, Any], version: int, log: Path) -> dict[str
         config = {"decoder": "bahdanau"} | config  # the only one there was
     if version < 3:
         config = _BEFORE_FORMAT_3 | config
-        config["habits"] = {"several_sentences": _mean_target(config, log) > _ONE_SENTENCE}
+        config["habits"] = {}
+        if (mean := _mean_target(config, log)) > _ONE_SENTENCE:
+            config["habits"] = {"several_sentences": True, "usual_length": round(2.5 * mean)}
     return config
 
 

@@ -36,8 +36,8 @@ def _real(default: float, help: str = "", least: float = 0, **limit: float) -> A
 class Settings:
     """The presets below override some defaults. docs/commands.md has them in a table.
 
-    What the preset leaves None, of the vocabulary size, epochs, batch, warm-up and patience, follows
-    from the corpus: see training/recipe.py.
+    What the preset leaves None, of the vocabulary size, epochs, batch, warm-up and patience,
+    follows from the corpus: see training/recipe.py.
     """
 
     source: list[str]

@@ -27,7 +27,7 @@ FORMAT_VERSION = 3
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 CHECKPOINT, LOG = "checkpoint.safetensors", "log.jsonl"
 READY = ".tinymsnmt-ready"  # the files of a new model, for the moment that they take to move in
-MIN_CUT = 250  # pieces: a source to translate is cut here, or at max_length if that is more
+MIN_CUT = 250  # pieces: a longer source is read in parts, unless max_length is more
 
 # The keys of config.json that are not settings. docs/model-folder.md explains them.
 _RECORD: dict[str, Any] = dict.fromkeys(["sha256", "data_sha256", "network_sha256", "habits"], dict)

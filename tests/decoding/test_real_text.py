@@ -10,10 +10,16 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from scripts import copying
-from tests.helpers import DEV, TEST, TRAIN, quick_train, write_corpus
+from tests.helpers import DEV, STILL, TEST, TRAIN, quick_train, write_corpus
 from tinymsnmt import InputError, Subwords, Translator
 from tinymsnmt.decoding.batches import in_batches
-from tinymsnmt.text.spelling import out_of_capitals, without_unseen_marks
+from tinymsnmt.system import System
+from tinymsnmt.text.spelling import (
+    in_capitals,
+    is_in_capitals,
+    out_of_capitals,
+    without_unseen_marks,
+)
 from tinymsnmt.text.subwords import TAGS
 
 GERMAN = [row["de"] for row in TEST]
@@ -92,6 +98,35 @@ def test_a_line_in_capitals_gives_the_ordinary_translation_in_capitals(models):
     assert translator.translate(capitals) == [text.upper() for text in translator.translate(TEST)]
 
 
+def test_what_counts_as_capitals(models):
+    translator, url = Translator.load(models.de), "www.example.com/a"
+    assert not is_in_capitals("हमारे कुछ NYC सहकर्मी")
+    assert translator.translate([f"{GERMAN[0].upper()} {url}"])[0].isupper()
+    assert in_capitals(f"see {url}") == f"SEE {url}"
+    capitals = {language: text.upper() for language, text in TEST[0].items()}
+    assert translator.rescore([capitals]) == translator.rescore(TEST[:1])
+
+
+def test_a_line_may_have_any_number_of_sentences_but_a_picture_may_not(models):
+    translator, lines = Translator.load(models.de), ["Uhr", "Das Kind. " * 2001]
+    assert translator.translate(lines, beam=1, max_output=1)[1].count(" ") == 2000
+    with pytest.raises(InputError, match="row 2: a side of its picture"):
+        translator.attention(lines)
+
+
+def test_sentences_that_cannot_be_matched_are_owned_up_to(models):
+    row = joined(TEST[:4])
+    row["fr"] = row["fr"].replace(". ", ", ")
+    ((found,),) = Translator.load(models.concat).search([row])
+    assert ("unmatched" in found.warnings, found.text.count(".") >= 4) == (True, True)
+
+
+def test_a_child_reads_sentences_as_long_as_its_parents(models, tmp_path):
+    words = [{"de": row["de"].split()[1], "en": row["en"].split()[1]} for row in TRAIN[:30]]
+    child = quick_train(tmp_path, words, words, source="de", init=models.de, **STILL)
+    assert System.open(child).habits == System.open(models.de).habits
+
+
 def test_capitals_that_training_saw_stay():
     subwords = Subwords.learn(["Die NATO ist groß", "die NATO"] * 9, 60)
     assert out_of_capitals("DIE NATO IST GROSS", subwords) == "Die NATO ist groß"
@@ -114,7 +149,16 @@ def test_marks_that_training_saw_are_kept_where_it_saw_them():
 
 
 def test_a_line_with_no_words_is_its_own_translation(models):
-    lines = ["2019", "---", "12:30", "https://example.org/a.html", "🐌", "3. 4. 5."]
+    lines = [
+        "2019",
+        "---",
+        "12:30",
+        "https://example.org/a.html",
+        "🐌",
+        "3. 4. 5.",
+        "1\ufe0f\u20e3",
+    ]
+    lines += ["-" * 3000, "https://example.org/" + "Köln/x9" * 500, "WWW.EXAMPLE.ORG"]
     assert Translator.load(models.de).translate(lines) == lines
     assert Translator.load(models.concat).translate([{"de": "", "fr": "7"}]) == ["7"]
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
+from itertools import count, islice
 
 from tinymsnmt.messages import note
 from tinymsnmt.text.bleu_tokenizers import main_script
@@ -11,6 +11,7 @@ from tinymsnmt.text.subwords import Subwords
 WITHOUT_SOURCE_DROPOUT = "It translates worse without. To allow that, train with --source-dropout"
 _WARNINGS = {  # by the names that `--json` and Hypothesis.warnings have
     "long-sentence": "a sentence is far longer than those of training, so it was read in parts",
+    "unmatched": "the languages differ in their sentences, so several were read as one",
     "cut": "the translation was cut at its length limit. --max-output N sets the limit",
     "missing-source": f"a source that a model needs is missing. {WITHOUT_SOURCE_DROPOUT}",
     "unknown-script": "training never saw most letters of a source, so the translation is made up. "
@@ -34,6 +35,10 @@ class Doubts:
         for kind in kinds:
             self._rows[kind] += 1
             self._first[kind] = min(number, self._first.get(kind, number))
+
+    def number_of(self, index: int) -> int:
+        """Of one of the rows to come, for an error."""
+        return next(islice(self.numbers, index, None))
 
     def warn(self) -> None:
         for kind, rows in self._rows.items():

@@ -37,6 +37,7 @@ from tinymsnmt.system import System
 from tinymsnmt.text.corpus import PathLike, Row
 from tinymsnmt.text.languages import canonical
 from tinymsnmt.text.segments import join
+from tinymsnmt.text.spelling import in_capitals
 
 BATCH_SIZE = 64
 MAX_TARGET = 2000  # pieces, to rescore, to draw or to write for one part
@@ -108,7 +109,8 @@ class Translator:
 
         `network` is the class, or a list of the classes, that models of your own were trained with.
         """
-        paths = [x for one in models for x in (one if isinstance(one, list | tuple) else [one])]
+        lists: list[Any] = [one if isinstance(one, list | tuple) else [one] for one in models]
+        paths = [path for each in lists for path in each]
         if not (paths and all(isinstance(path, str | os.PathLike) for path in paths)):
             raise InputError("give one or more model folders, as in load(first, second)")
         if threads is not None:
@@ -161,7 +163,9 @@ class Translator:
 
     def rescore(self, rows: Iterable[Row], *, batch_size: int = BATCH_SIZE) -> list[float]:
         """The total log-probability of each row's target sentence, end of sentence included."""
-        self._warn(read := self._read(rows, with_target=True))
+        read = self._read(rows, with_target=True)
+        self._refuse_long((max(len(part.target) for part in own) for own in read), "its target")
+        self._warn(read)
         return [sum(walk.log_probability for walk in own) for own in self._force(read, batch_size)]
 
     def walks(self, rows: Iterable[Row]) -> list[Walk]:
@@ -179,6 +183,8 @@ class Translator:
     ) -> list[Attention]:
         """Where the model looks as it writes a translation, or if `forced`, the row's target."""
         read, found = self._read(rows, with_target=forced), None
+        sizes = (sum(max(part.longest, len(part.target)) for part in own) for own in read)
+        self._refuse_long(sizes, "a side of its picture")
         if forced:
             decode = self._first.target.decode
             texts = [join(decode(part.target, part.units) for part in parts) for parts in read]
@@ -217,7 +223,14 @@ class Translator:
 
     def _read(self, rows: Iterable[Row | str], with_target: bool = False) -> list[list[Part]]:
         languages = self.source + [self.target] * with_target
-        return list(map(self._reader.parts, sentences_of(rows, languages, self.optional)))
+        count, read = len(self.source), sentences_of(rows, languages, self.optional)
+        return [self._reader.parts(cells[:count], *cells[count:]) for cells in read]
+
+    def _refuse_long(self, lengths: Iterable[int], what: str) -> None:
+        for index, length in enumerate(lengths):
+            if length > MAX_TARGET:
+                row = (self.doubts or Doubts()).number_of(index)
+                raise InputError(f"row {row}: {what} has over {MAX_TARGET:,} pieces. Split the row")
 
     def _search(
         self,
@@ -245,7 +258,7 @@ class Translator:
 
         def write(part: Part, score: float, pieces: list[int]) -> _Found:
             text = target.decode(pieces, part.units)
-            text = text.upper() if part.in_capitals else text
+            text = in_capitals(text) if part.in_capitals else text
             return _Found(text, score, pieces, len(pieces) == limit(part))
 
         def search(sources: Sources, batch: list[Part]) -> list[Any]:
@@ -292,12 +305,9 @@ class Translator:
     def _warn(
         self, rows: list[list[Part]], found: list[list[list[_Found]]] | None = None
     ) -> list[tuple[str, ...]]:
-        """The kinds of doubt about each row. A target that is too long is an error."""
+        """The kinds of doubt about each row."""
         doubts, results = self.doubts or Doubts(), []
         for r, parts in enumerate(rows):
-            if sum(len(part.target) for part in parts) > MAX_TARGET:
-                problem = f"its target has over {MAX_TARGET:,} pieces. Split the row"
-                raise InputError(f"row {next(doubts.numbers)}: {problem}")
             best = [own[0] for own in found[r]] if found else [None] * len(parts)
             kinds = (x for pair in zip(parts, best, strict=True) for x in self._doubts_of(*pair))
             results.append(tuple(dict.fromkeys(kinds)))
@@ -307,22 +317,16 @@ class Translator:
         return results
 
     def _doubts_of(self, part: Part, best: _Found | None) -> Iterable[str]:
-        if part.is_fragment:
-            yield "long-sentence"
+        if part.doubt:
+            yield part.doubt
         if UNK in part.target:
             yield "unknown-target"
         if best and best.is_cut:
             yield "cut"
         if not part.has_words:
             return
-        if (
-            any(part.texts)
-            and not all(part.texts)
-            and any(
-                needs_every_source(member) and any(own) and not all(own)
-                for member, own in zip(self._members, part.pieces, strict=True)
-            )
-        ):
+        pairs = zip(self._members, part.pieces, strict=True)
+        if any(needs_every_source(member) and any(own) and not all(own) for member, own in pairs):
             yield "missing-source"
         if any(UNK in ids for own in part.pieces for ids in own):
             for text, readers in zip(part.texts, self._reader.readers, strict=True):

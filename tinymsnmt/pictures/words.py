@@ -13,12 +13,10 @@ import numpy as np
 
 from tinymsnmt.backend.arrays import Array
 from tinymsnmt.text.subwords import END_PIECE, SPACE, UNKNOWN_PIECE
+from tinymsnmt.text.tags import UNSPACED
 
 END = "</s>"
-# Thai, Lao, Burmese, Khmer, kana and Han have no spaces, so their pieces stand for words.
-_UNSPACED = re.compile(
-    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\U00020000-\U0003ffff]"
-)
+_UNSPACED = re.compile(f"[{UNSPACED}]")  # in these scripts, pieces stand for words
 ELIDED = r"([cdjlmnst]|\w*qu)['’]"  # a French word that has lost its vowel
 _ELISION = re.compile(rf"{ELIDED} [aeiouhàâéèêîôœ]", re.I)  # as in l' homme
 

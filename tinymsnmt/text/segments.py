@@ -7,11 +7,13 @@ from itertools import accumulate, pairwise
 
 from tinymsnmt.text.tags import UNSPACED
 
-# A word, its closing mark, any closing quotes, and a look at the word after.
 _END = re.compile(
-    r"(?<!\S)(?P<word>\S*?)(?P<mark>[.!?…।॥؟۔።։])[\"'”“’»«)\]]*(?:\s»(?=\s))?\s+"
-    r"(?=[\"'„“‘«»¿¡(\[]*\s?(?P<next>\w+))|[。！？]+[”」』）]*(?=[^。！？”」』）])"
+    # A word, its closing mark, any closing quotes, and a look at the word after.
+    r"(?<![^\s。！？])(?P<word>[^\s。！？]*?)(?P<mark>[.!?…।॥؟۔።։])[\"'”“’»«)\]]*+(?:\s»(?=\s))?\s++"
+    r"(?=\W{0,8}(?P<next>\w+))"
+    r"|(?<![。！？])[。！？]++[”」』）]*+(?=.)"  # or a mark that needs no space after it
 )
+_INITIALS = re.compile(r"\w|\d\d|(?:\w\w?\.)+\w\w?|[B-DF-HJ-NP-TV-Z]?[b-df-hj-np-tv-xz]+")
 _LONGEST_ABBREVIATION = 4  # letters, as in "Prof."
 _JOINS = {(1, 1): 0, (1, 2): 3, (2, 1): 3, (1, 3): 6, (3, 1): 6}  # sentences of each: the cost
 _BAND = 12  # sentences by which two languages may drift apart
@@ -25,16 +27,15 @@ def sentences(text: str, is_common: Callable[[str], bool]) -> list[str]:
 
 
 def _ends_a_sentence(end: re.Match[str], is_common: Callable[[str], bool]) -> bool:
-    """With no list for each language: not after "z. B.", "3." or "Dr.", nor in "Prof. Weber"."""
+    """With no list of words: not after "B.", "3.", "U.S." or "Dr.", nor in "Prof. Weber"."""
     if end["mark"] is None:
         return True
     word, after = end["word"].lstrip("\"'„“‘«»¿¡(["), end["next"]
-    if after[0].islower():
+    if after[0].islower() or (end["mark"] == "." and _INITIALS.fullmatch(word)):
         return False
     if end["mark"] != "." or len(word) > _LONGEST_ABBREVIATION:
         return True
-    is_initial = len(word) == 1 or "." in word or (len(word) == 2 and not word.islower())
-    return not (is_initial or after[0].isdigit()) and (word.islower() or is_common(after))
+    return not after[0].isdigit() and (word.islower() or is_common(after))
 
 
 def match_sentences(languages: Sequence[list[str]]) -> list[list[str]]:
@@ -86,7 +87,7 @@ def halves(row: Sequence[str]) -> list[list[str]]:
 
 
 def _middle(text: str) -> int:
-    for gap, margin in ((r"[.,;:!?،।]\s|[，、；。]", len(text) // 3), (r"\s", len(text) // 10)):
+    for gap, margin in ((r"[.,;:!?،।]\s|[，、；。]", len(text) // 3), (r"\s", 0)):
         found = re.compile(gap).finditer(text, margin, len(text) - margin)
         if places := [each.end() for each in found]:
             return min(places, key=lambda place: abs(2 * place - len(text)))

@@ -8,9 +8,10 @@ from tinymsnmt.text.subwords import UNKNOWN_ID, Subwords
 from tinymsnmt.text.tags import EMAIL, URL, WORD
 
 # A mark that shows nothing, unless it is inside an emoji.
-_INVISIBLE = re.compile(rf"(?<![\u2600-\u27bf\ufe0f\U0001f000-\U0001faff])[{IGNORABLE}]")
+_INVISIBLE = re.compile(rf"(?<![\u2600-\u27bf\ufe0f\U0001f000-\U0001faff])[{IGNORABLE}](?!\u20e3)")
 _ODD_SPACE = re.compile(r"[^\S ]")  # such as a no-break space, or a thin one
-_ADDRESS, _WORD = re.compile(f"{URL}|{EMAIL}"), re.compile(WORD)
+_ADDRESS = re.compile(f"({URL}|{EMAIL})")
+_WORD = re.compile(f"{URL}|{EMAIL}|({WORD})")
 
 
 def without_unseen_marks(text: str, readers: Sequence[Subwords]) -> str:
@@ -32,14 +33,25 @@ def without_unseen_marks(text: str, readers: Sequence[Subwords]) -> str:
 
 
 def is_in_capitals(text: str) -> bool:
-    return text.replace("ß", "").isupper()
+    """Nearly all of its letters are. That allows for a "km", but not for Hindi with an acronym."""
+    letters = list(filter(str.isalpha, _ADDRESS.sub("", text)))
+    return sum(map(str.isupper, letters)) > 0.8 * len(letters)
+
+
+def in_capitals(text: str) -> str:
+    """Addresses stay as they are."""
+    return "".join(x if k % 2 else x.upper() for k, x in enumerate(_ADDRESS.split(text)))
 
 
 def out_of_capitals(text: str, subwords: Subwords) -> str:
-    """Gives each word the spelling with the fewest pieces, or of equals, the commoner ones."""
+    """In a text in capitals, each word gets the spelling with the fewest and commonest pieces."""
+    if not is_in_capitals(text):
+        return text
     first = _WORD.search(text)
 
     def respell(word: re.Match[str]) -> str:
+        if not (word[1] and word[1].replace("ß", "").isupper()):
+            return word[0]
         lower = word[0].lower()
         spellings = [lower, lower.replace("ss", "ß")]  # which has no capital
         capitalised = [spelling.capitalize() for spelling in spellings]
@@ -55,4 +67,4 @@ def out_of_capitals(text: str, subwords: Subwords) -> str:
 
 def has_words(text: str) -> bool:
     """Numbers, punctuation, emoji and addresses are none."""
-    return any(map(str.isalpha, _ADDRESS.sub("", text) if "." in text or ":" in text else text))
+    return any(map(str.isalpha, _ADDRESS.sub("", text)))

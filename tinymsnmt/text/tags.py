@@ -19,10 +19,11 @@ UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\U00020000-\U000
 # What \w lacks: accents and vowel signs, joiners, and what varies an emoji.
 _MARKS = "".join(c for c in map(chr, range(0x300, 0x2100)) if unicodedata.category(c)[0] == "M")
 _MARKS += "\u200c\u200d\ufe0f\U0001f3fb-\U0001f3ff"
-URL = r"(?<![a-zA-Z])(?:(?:https?|ftp)://|www\.)[!#-;=?-~]*[a-zA-Z0-9/]"
+URL = rf'(?<![a-zA-Z])(?i:https?://|ftp://|www\.)[^\s"<>{UNSPACED}\uff00-\uffef]*(?:[^\W{UNSPACED}]|/)'
 EMAIL = r"(?<![\w.+-])[a-zA-Z0-9._+-]+@[a-zA-Z0-9-]+(?:\.[a-zA-Z0-9-]+)+"
 WORD = rf"(?:[^\W{UNSPACED}][{_MARKS}]*)+"
 _UNIT = re.compile(rf"{URL}|{EMAIL}|{WORD}|\S[{_MARKS}]*")  # what one tag can stand for
+_SHOWN = 40  # characters of a unit that the source keeps, as a URL could fill it
 
 
 def rare_units(sources: Sequence[tuple[str, Subwords]], target: Subwords, most: int) -> list[str]:
@@ -43,8 +44,10 @@ def rare_units(sources: Sequence[tuple[str, Subwords]], target: Subwords, most: 
     if len(rare) <= most:
         return list(rare)
 
+    sets = list(map(set, units))
+
     def need(unit: str) -> tuple[bool, int, bool]:
-        return any(map(str.isdigit, unit)), sum(unit in own for own in units), not unit.islower()
+        return any(map(str.isdigit, unit)), sum(unit in own for own in sets), not unit.islower()
 
     chosen = set(sorted(rare, key=need, reverse=True)[:most])
     return [unit for unit in rare if unit in chosen]
@@ -61,7 +64,8 @@ def _is_rare(unit: str, source: Subwords, target: Subwords) -> bool:
 
 
 def tag_source(sentence: str, units: Sequence[str]) -> str:
-    return _replace(sentence, {unit: unit + tag for unit, tag in zip(units, TAGS, strict=False)})
+    pairs = zip(units, TAGS, strict=False)
+    return _replace(sentence, {unit: unit[:_SHOWN] + tag for unit, tag in pairs})
 
 
 def tag_target(sentence: str, units: Sequence[str]) -> str:

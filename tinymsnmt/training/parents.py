@@ -33,24 +33,24 @@ _SOURCE_TABLE = re.compile(r"encoders\.\d+\.embedding\.table")
 class Parents:
     def __init__(self, job: Job) -> None:
         self.folders, self.settings = job.parents, job.settings
-        self._systems = [System.open(folder) for folder in self.folders]
+        self.systems = [System.open(folder) for folder in self.folders]
         # For each encoder: its parent, which encoder that is there, and if it read these languages.
         self._origins = [self._origin(group) for group in self.settings.encoder_languages]
         self._weights, classes = [], [job.network] if job.network else []
-        for p, (folder, parent) in enumerate(zip(self.folders, self._systems, strict=True)):
+        for p, (folder, parent) in enumerate(zip(self.folders, self.systems, strict=True)):
             parent.kind = find_class(parent.record["network"], classes, folder)
             if problem := self._misfit(p, parent):
                 raise InputError(f"--init {folder} does not fit: {problem}")
             self._weights.append(parent.load_arrays(folder, WEIGHTS))
         keeps_all_pieces = all(same for _, _, same in self._origins)
-        if keeps_all_pieces and self.settings.vocab_size != self._systems[0].settings.vocab_size:
+        if keeps_all_pieces and self.settings.vocab_size != self.systems[0].settings.vocab_size:
             raise InputError(
                 "--vocab-size cannot apply: --init keeps the parent's pieces, and adds one for "
                 "each new character. Leave it out"
             )
 
     def _origin(self, languages: list[str]) -> tuple[int, int, bool]:
-        for p, parent in enumerate(self._systems):
+        for p, parent in enumerate(self.systems):
             for k, group in enumerate(parent.settings.encoder_languages):
                 if set(map(canonical, group)) == set(map(canonical, languages)):
                     return p, k, True
@@ -66,9 +66,9 @@ class Parents:
             if getattr(theirs, name) != getattr(ours, name)
         ]:
             return f"{'; '.join(differences)}. Make them the same"
-        if parent.target.pieces() != self._systems[0].target.pieces():
+        if parent.target.pieces() != self.systems[0].target.pieces():
             return f"its target pieces differ. Train it with --target-subwords {self.folders[0]}"
-        if len(self._systems) > 1 and not any(q == p and same for q, _, same in self._origins):
+        if len(self.systems) > 1 and not any(q == p and same for q, _, same in self._origins):
             return (
                 f"no encoder is left for its {' '.join(theirs.source)}. Give one parent for each "
                 "of --source, with --method multi-encoder"
@@ -77,7 +77,7 @@ class Parents:
 
     def subwords(self, data: Data) -> list[Subwords | None]:
         """For each encoder, and for the target. They grow by the characters that they lack."""
-        target, settings = self._systems[0].target, self.settings
+        target, settings = self.systems[0].target, self.settings
         if data.target and data.target.pieces()[: len(target)] != target.pieces():
             raise InputError("--init keeps the parent's target pieces. Leave out --target-subwords")
 
@@ -87,7 +87,7 @@ class Parents:
             return subwords.with_characters(new).with_tags(settings.copy_tags)
 
         sources = [
-            grown(self._systems[p].sources[k], group) if same else None
+            grown(self.systems[p].sources[k], group) if same else None
             for group, (p, k, same) in zip(settings.encoder_languages, self._origins, strict=True)
         ]
         return [*sources, data.target or grown(target, [settings.target])]
@@ -95,9 +95,9 @@ class Parents:
     def hand_down(self, child: System, examples: Examples) -> None:
         """Copies the weights into the child's network, and says which."""
         fresh = []
-        growth = {(len(self._systems[0].target), len(child.target))}  # sizes before and after
+        growth = {(len(self.systems[0].target), len(child.target))}  # sizes before and after
         for subwords, (p, k, same) in zip(child.sources, self._origins, strict=True):
-            growth |= {(len(self._systems[p].sources[k]), len(subwords))} if same else set()
+            growth |= {(len(self.systems[p].sources[k]), len(subwords))} if same else set()
         for name, parameter in find_parameters(child.network).items():
             value = self._weight(name, child, examples)
             if value is not None and value.ndim == parameter.value.ndim:
@@ -125,7 +125,7 @@ class Parents:
 
     def _new_table(self, old: Array, child: System, encoder: int, examples: Examples) -> Array:
         """The embeddings of new subwords, from those of the first parent's first encoder."""
-        parent, subwords = self._systems[0], child.sources[encoder]
+        parent, subwords = self.systems[0], child.sources[encoder]
         network = parent.build_network()
         for name, parameter in find_parameters(network).items():  # a user's class may have grown
             value = self._weights[0].get(name)
@@ -143,7 +143,7 @@ class Parents:
 
     def _widen(self, name: str, value: Array, child: System) -> Array:
         """Some matrices have a block of inputs for each source. A new source's starts at zero."""
-        first = self._systems[0].settings
+        first = self.systems[0].settings
         E, H = first.embedding_size or 0, first.hidden_size or 0
         margins = {"bridge.linear.W": (0, 0)}  # the inputs before and after those blocks
         combiner = getattr(getattr(child.network, "decoder", None), "combiner", None)

@@ -78,7 +78,8 @@ def run_job(
         with world.share(Team, *arguments) if world else Team(*arguments) as team:
             system.network = team.network
             system.record |= {"rows": len(examples), "parameters": len(team.values)}
-            system.record["habits"] = examples.habits._asdict()
+            earlier = [saved] if saved else parents.systems if parents else []
+            system.record["habits"] = examples.habits.widened([x.habits for x in earlier])._asdict()
             files = RunFolder(folder, system, team.values, team.moments, team.size)
             if saved:
                 files.load_checkpoint(len(batches))
