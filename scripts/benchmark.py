@@ -4,7 +4,7 @@
     python -m scripts.benchmark search data/test_2016_flickr runs/de
 
 PyTorch runs the same model, unless --against names another decoder, or another model's folder. A
-Transformer's search is set beside CTranslate2's.
+Transformer's search is set beside CTranslate2's, for which it must have --copy-tags 0.
 Each contender lives in a process of its own, so that its memory can be told apart (on Linux).
 """
 
@@ -19,6 +19,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -29,9 +30,11 @@ from threadpoolctl import threadpool_limits
 from scripts.memory import peak_mib
 from tinymsnmt import Translator, read_corpus
 from tinymsnmt.backend.cpu import usable_cores
+from tinymsnmt.decoding.parts import PartReader, idle_tags
 from tinymsnmt.models.decodable import Sources
 from tinymsnmt.settings import make_settings
 from tinymsnmt.system import System
+from tinymsnmt.text.segments import join
 from tinymsnmt.training.batching import Batches
 from tinymsnmt.training.data import Text
 from tinymsnmt.training.examples import Examples
@@ -104,17 +107,19 @@ def torch_search(folder: Path, threads: int) -> Work:
     system = System.load(folder, np)
     model = Model(system.network).eval()
 
+    reader, target = PartReader([system], system.settings.source), system.target
+
     def work(rows: list[dict[str, str]]) -> list[str]:
-        pieces = [[system.subwords_of(name).encode(text) for name, text in r.items()] for r in rows]
-        longest = [max(map(len, row)) for row in pieces]
-        order, texts = sorted(range(len(rows)), key=longest.__getitem__), [""] * len(rows)
-        for start in range(0, len(rows), BATCH_SIZE):
-            batch = order[start : start + BATCH_SIZE]
-            sources = system.encoder_inputs([pieces[i] for i in batch])
-            found = model.beam_search(sources, [2 * longest[i] + 10 for i in batch], BEAM)
-            for i, ids in zip(batch, found, strict=True):
-                texts[i] = system.target.decode(ids)
-        return texts
+        read = [reader.parts(list(row.values())) for row in rows]  # sentences and tags, as ours
+        parts, texts = sorted(chain(*read), key=lambda part: part.longest), {}
+        for start in range(0, len(parts), BATCH_SIZE):
+            batch = parts[start : start + BATCH_SIZE]
+            sources = system.encoder_inputs([part.pieces[0] for part in batch])
+            limits = [system.habits.output_limit(part.longest) for part in batch]
+            found = model.beam_search(sources, limits, BEAM, idle_tags(batch, target))
+            for part, ids in zip(batch, found, strict=True):
+                texts[id(part)] = target.decode(ids, part.units)
+        return [join(texts[id(part)] for part in own) for own in read]
 
     return work
 

@@ -21,6 +21,7 @@ ROWS = {"fr": 1_000, "es": 4_000, "pt": 4_000}
 DEV_ROWS = 400
 SETTINGS: dict[str, Any] = {"method": "pooled", "batch_size": 32, "threads": 1, "resume": True}
 SETTINGS |= {"embedding_size": 64, "encoder_size": 64, "attention_size": 32, "vocab_size": 2000}
+SETTINGS |= {"jumps": 0, "copy_tags": 0}  # the paper has neither
 # Patience ends each run, so the rate's schedule must not depend on the run's length.
 SETTINGS |= {"epochs": 1000, "validate_every": 500, "patience": 3}
 SETTINGS |= {"decay": "inverse-sqrt", "learning_rate": 0.008, "warmup_steps": 200}

@@ -193,7 +193,9 @@ class Model(nn.Module):
         )
 
     @torch.inference_mode()
-    def beam_search(self, sources: Sources, limits: Sequence[int], K: int) -> list[list[int]]:
+    def beam_search(
+        self, sources: Sources, limits: Sequence[int], K: int, forbidden: np.ndarray | None = None
+    ) -> list[list[int]]:
         """The best hypothesis of each sentence, by the rules of our search, in (B, K) tensors."""
         B, limit = len(limits), torch.tensor(limits)
         memories, state = self._start(sources)
@@ -208,6 +210,8 @@ class Model(nn.Module):
             features, state = self._decode(memories, state, self._embed(pieces[:, -1:]))
             logp = self._logits(features[:, 0]).log_softmax(1).view(B, K, -1)
             logp[:, :, : EOS + (length == 1)] = -math.inf
+            if forbidden is not None:
+                logp[torch.arange(B).unsqueeze(1), :, torch.from_numpy(forbidden)] = -math.inf
             logp[limit <= length, :, EOS + 1 :] = -math.inf
             scores, index = logp.add_(scores.unsqueeze(2)).flatten(1).topk(K)
             scores[torch.arange(K) >= room] = -math.inf

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tinymsnmt.models.decodable import EOS
+import numpy as np
+
+from tinymsnmt.backend.arrays import Array
+from tinymsnmt.models.decodable import EOS, UNK
 from tinymsnmt.system import System
 from tinymsnmt.text import segments, spelling
 from tinymsnmt.text.languages import canonical
@@ -39,6 +42,12 @@ class Part:
     def longest(self) -> int:
         """The pieces of its longest source."""
         return max(len(ids) for member in self.pieces for ids in member)
+
+
+def idle_tags(parts: list[Part], target: Subwords) -> Array | None:
+    """(parts, tags): those that stand for nothing, and that a search must not write, or UNK."""
+    is_used = np.arange(len(target.tags)) < [[len(part.units)] for part in parts]
+    return np.where(is_used, UNK, target.tags) if target.tags else None
 
 
 class PartReader:

@@ -26,7 +26,7 @@ from tinymsnmt.decoding.members import (
     members_of,
     needs_every_source,
 )
-from tinymsnmt.decoding.parts import Part, PartReader
+from tinymsnmt.decoding.parts import Part, PartReader, idle_tags
 from tinymsnmt.decoding.rows import sentences_of
 from tinymsnmt.messages import InputError, check_number
 from tinymsnmt.models.decodable import EOS, MAX_BEAM, UNK, Decodable, Sources
@@ -262,10 +262,8 @@ class Translator:
             return _Found(text, score, pieces, len(pieces) == limit(part))
 
         def search(sources: Sources, batch: list[Part]) -> list[Any]:
-            is_used = np.arange(len(target.tags)) < [[len(part.units)] for part in batch]
-            idle_tags = np.where(is_used, UNK, target.tags) if target.tags else None
-            limits = list(map(limit, batch))
-            found = beam_search(self._model, sources, limits, width, penalty, idle_tags)
+            limits, forbidden = list(map(limit, batch)), idle_tags(batch, target)
+            found = beam_search(self._model, sources, limits, width, penalty, forbidden)
             pairs = zip(batch, found, strict=True)
             return [[write(part, *each) for each in own[:nbest]] for part, own in pairs]
 
