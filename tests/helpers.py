@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 
@@ -65,6 +66,40 @@ def run(*arguments, **options):
     """The real program, in a process of its own."""
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, timeout=120, check=False, **options)
+
+
+def start(*arguments):
+    """The real program. On Windows it has a console of its own, since Ctrl-C goes to all in one."""
+    command, flags = [*COMMAND, *map(str, arguments)], getattr(subprocess, "CREATE_NO_WINDOW", 0)
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, creationflags=flags)
+
+
+_PRESS_CTRL_C = """
+import ctypes, sys, time
+kernel = ctypes.windll.kernel32
+kernel.FreeConsole()
+assert kernel.AttachConsole(int(sys.argv[1])) and kernel.SetConsoleCtrlHandler(None, True)
+for _ in range(int(sys.argv[2])):
+    assert kernel.GenerateConsoleCtrlEvent(0, 0)
+    time.sleep(0.01)
+"""
+
+
+def stop(process, name, times=1):
+    """Sends a signal to what `start` gave, and returns the rest of its notes once all has ended."""
+    try:
+        if name == "SIGKILL":
+            process.kill()
+        elif name == "SIGINT" and sys.platform == "win32":
+            command = [sys.executable, "-c", _PRESS_CTRL_C, str(process.pid), str(times)]
+            subprocess.run(command, check=True)
+        else:
+            for _ in range(times):
+                process.send_signal(getattr(signal, name))
+                time.sleep(0.01)
+        return process.communicate(timeout=60)[1]  # its children hold the pipe too
+    finally:
+        process.kill()
 
 
 def new_model(arch, encoders=1, vocab_size=9, maxout_size=4, knows_empty=False, kind=RNN):

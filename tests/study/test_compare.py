@@ -1,6 +1,4 @@
 import json
-import signal
-import subprocess
 import time
 from importlib.util import find_spec
 from statistics import correlation, mean, stdev
@@ -9,7 +7,17 @@ import pytest
 import sacrebleu
 
 import tinymsnmt
-from tests.helpers import COMMAND, DEV, TEST, TRAIN, interrupt_at, job_of, quick_train, write_corpus
+from tests.helpers import (
+    DEV,
+    TEST,
+    TRAIN,
+    interrupt_at,
+    job_of,
+    quick_train,
+    start,
+    stop,
+    write_corpus,
+)
 from tests.training.test_cluster import mpiexec, needs_mpi
 from tinymsnmt import InputError, Translator
 from tinymsnmt.cli.main import main
@@ -147,21 +155,17 @@ def test_failed_runs_are_named(command, cli, tmp_path):
     assert "\n  fr.seed1: training diverged" in result.err
 
 
-@pytest.mark.parametrize("signals", ["SIGINT", "SIGKILL", "SIGINT SIGINT"])
-def test_when_it_is_stopped_its_runs_stop_too(command, tmp_path, signals):
+@pytest.mark.parametrize(("name", "times"), [("SIGINT", 1), ("SIGKILL", 1), ("SIGINT", 2)])
+def test_when_it_is_stopped_its_runs_stop_too(command, tmp_path, name, times):
     arguments = [*command, "--out", str(tmp_path), "--methods", "ensemble"]
-    endless = [*COMMAND, *arguments, "--steps", "100000", "--patience", "0", "--log-every", "1"]
-    with subprocess.Popen(endless, stderr=subprocess.PIPE, text=True) as process:
+    with start(*arguments, "--steps", 100_000, "--patience", 0, "--log-every", 1) as process:
         started = 0
         while started < 2:
             line = process.stderr.readline()
             assert line
             started += "epoch 1.0" in line
-        for name in signals.split():
-            process.send_signal(getattr(signal, name))
-            time.sleep(0.01)
-        said = process.communicate(timeout=60)[1]
-    if signals == "SIGINT SIGINT":
+        said = stop(process, name, times)
+    if times == 2:
         assert process.returncode == 130
         return
     for _ in range(600):
@@ -170,7 +174,7 @@ def test_when_it_is_stopped_its_runs_stop_too(command, tmp_path, signals):
         time.sleep(0.1)
     assert not list(tmp_path.glob("models/*/.lock"))
     assert len(list(tmp_path.glob("models/*/checkpoint.safetensors"))) == 2
-    if signals == "SIGINT":
+    if name == "SIGINT":
         assert (process.returncode, said.count("saved at step")) == (130, 2)
         assert main([*arguments, "--steps", "150"]) == 0
 

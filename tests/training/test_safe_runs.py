@@ -2,7 +2,6 @@
 
 import errno
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -11,7 +10,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from tests.helpers import COMMAND, TEST, contents, interrupt_at, quick_train, read_log
+from tests.helpers import COMMAND, TEST, contents, interrupt_at, quick_train, read_log, start, stop
 from tinymsnmt import InputError, Translator
 from tinymsnmt.files import replacing
 from tinymsnmt.system import save_arrays
@@ -60,21 +59,22 @@ def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch, undisturb
     assert outcome(quick_train(tmp_path, **RUN, resume=True)) == undisturbed
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_real_signals_to_a_run_with_two_workers(cli, train_command, tmp_path):
     flags = "--steps 150 --batch-size 16 --threads 2 --log-every 1 --save-every 7 --resume"
     command = [*map(str, train_command), *flags.split(), "--validate-every", "40"]
     log = tmp_path / "run/log.jsonl"
-    for number, after in [(signal.SIGKILL, 10), (signal.SIGTERM, 30), (signal.SIGINT, 60)]:
-        with subprocess.Popen(COMMAND + command, stderr=subprocess.PIPE, text=True) as process:
+    stops = [("SIGKILL", 10, -9), ("SIGTERM", 30, -15), ("SIGINT", 60, 130)]
+    if sys.platform == "win32":  # which has no SIGTERM to send
+        stops = [("SIGKILL", 10, 1), ("SIGINT", 30, 130)]
+    for name, after, status in stops:
+        with start(*command) as process:
             while process.poll() is None and not (
                 log.exists() and log.read_text().count("\n") > after
             ):
                 time.sleep(0.002)
-            os.kill(process.pid, number)
-            notes = process.communicate(timeout=60)[1]  # returns when the worker has gone too
-        assert process.returncode == (130 if number == signal.SIGINT else -number)
-        assert ("--resume" in notes) == (number != signal.SIGKILL)
+            notes = stop(process, name)
+        assert process.returncode == status
+        assert ("--resume" in notes) == (name != "SIGKILL")
         assert "Traceback" not in notes
     assert cli(*command).status == cli(*command, "--out", tmp_path / "whole").status == 0
     assert outcome(tmp_path / "run") == outcome(tmp_path / "whole")
