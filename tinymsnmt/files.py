@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -21,7 +23,7 @@ def replacing(path: Path) -> Iterator[Path]:
         with open(partial, "r+b") as file:
             os.fsync(file.fileno())
         partial.chmod(mode)
-        partial.replace(path)
+        move(partial, path)
     except OSError as error:
         if error.errno and error.filename in (None, str(scratch), str(partial)):
             error.filename = str(path)
@@ -33,3 +35,13 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, content: bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content)
+
+
+def move(source: Path, target: Path) -> None:
+    """Windows refuses while a reader, such as `translate` or a virus scanner, has either open."""
+    for _ in range(50 if sys.platform == "win32" else 0):
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(0.1)
+    source.replace(target)

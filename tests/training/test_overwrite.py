@@ -8,6 +8,7 @@ import pytest
 
 from tests.helpers import DEV, TRAIN, contents, interrupt_at, quick_train, read_log
 from tinymsnmt import InputError, Translator
+from tinymsnmt.system import READY
 from tinymsnmt.training import run
 
 OLD = {"method": "multi-encoder", "steps": 2, "seed": 5}
@@ -88,7 +89,7 @@ def test_a_kill_while_the_files_move_leaves_the_new_model_whole(folder, new, mon
     move, moves = Path.replace, count()
 
     def stop_moving(path, to):
-        if to.parent == folder and next(moves) == moved:
+        if path.parent.name == READY and next(moves) == moved:
             raise SystemExit
         return move(path, to)
 

@@ -4,6 +4,7 @@ import errno
 import os
 import subprocess
 import sys
+import threading
 import time
 from itertools import count
 
@@ -12,7 +13,7 @@ import pytest
 
 from tests.helpers import COMMAND, TEST, contents, interrupt_at, quick_train, read_log, start, stop
 from tinymsnmt import InputError, Translator
-from tinymsnmt.files import replacing
+from tinymsnmt.files import replacing, write_atomically
 from tinymsnmt.system import save_arrays
 from tinymsnmt.training import loop
 from tinymsnmt.training.claim import claim
@@ -108,6 +109,14 @@ def test_other_files_are_never_overwritten(tmp_path, name, flag):
     with pytest.raises(InputError, match="Change --out"):
         quick_train(tmp_path, **({flag: True} if flag else {}))
     assert contents(tmp_path) == {name: b"{}"}
+
+
+def test_a_reader_does_not_make_a_save_fail(tmp_path):
+    write_atomically(path := tmp_path / "weights", b"old")
+    with open(path, "rb") as reader:  # on Windows, it holds the file
+        threading.Timer(0.3, reader.close).start()
+        write_atomically(path, b"new")
+    assert contents(tmp_path) == {"weights": b"new"}
 
 
 def test_a_folder_has_one_writer(tmp_path):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import portalocker
 
-from tinymsnmt.files import write_atomically
+from tinymsnmt.files import move, write_atomically
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.system import CHECKPOINT, CONFIG, LOG, READY, WEIGHTS, locate, read_config
 
@@ -119,7 +119,7 @@ def start_afresh(out: Path, request: str) -> None:
 
 
 def finish_replacing(folder: Path) -> None:
-    (folder / NEXT).rename(folder / READY)
+    move(folder / NEXT, folder / READY)
     _move_in(folder)
 
 
@@ -127,7 +127,7 @@ def _move_in(folder: Path) -> None:
     ready = folder / READY
     (ready / _REQUEST).unlink(missing_ok=True)
     for path in ready.iterdir():
-        path.replace(folder / path.name)
+        move(path, folder / path.name)
     encoders = len(read_config(folder)[0].encoder_languages)
     while (unused := folder / f"source-{(encoders := encoders + 1)}.model").exists():
         unused.unlink()
