@@ -337,7 +337,7 @@ def test_code_that_returns_a_cache(factor):
         check_gradients(lambda x: ((x, x), 1), X, backward=lambda d, _: d[0] + d[1] * factor),
     ]:
         assert report.ok == (factor == 1)
-    with pytest.raises(InputError, match="and then the cache"):
+    with pytest.raises(InputError, match="Then comes the cache"):
         check_gradients(two, X, backward=lambda: None)
 
 
