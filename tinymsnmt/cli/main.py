@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import signal
+import stat
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -46,19 +47,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
             status = getattr(import_module(f"tinymsnmt.cli.{_MODULES[name]}"), name)(**flags)
             sys.stdout.flush()
         return status or 0
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except KeyboardInterrupt:
         return 130
     except _Signalled as signalled:
         signal.raise_signal(signalled.args[0])  # now with its usual effect
         return 128 + signalled.args[0]
     except Exception as error:
+        if _is_broken_pipe(error):  # the reader, such as `head`, has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
         if not (message := explain(error)):
             raise
         note(f"tinymsnmt: error: {message}")
         return 1 if isinstance(error, ChildProcessError) else 2
+
+
+def _is_broken_pipe(error: Exception) -> bool:
+    """Windows calls a write to a closed pipe an invalid argument."""
+    if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return not (error.filename or error.winerror) and stat.S_ISFIFO(os.fstat(1).st_mode)
+    return isinstance(error, BrokenPipeError)
 
 
 def train(**flags: Any) -> None:
