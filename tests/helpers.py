@@ -19,6 +19,8 @@ ROWS = generate(440)
 TRAIN, DEV, TEST = ROWS[:400], ROWS[400:420], ROWS[420:]
 ARCHS = ["luong", "bahdanau", "transformer"]
 COMMAND = [sys.executable, "-m", "tinymsnmt"]
+# Linux forks. Under macOS's name it spawns, so both ways to start a process are tested there.
+PLATFORMS = ["linux", "darwin"] if sys.platform == "linux" else [sys.platform]
 STILL = {"steps": 1, "learning_rate": 1e-12}  # a child stays as it was handed down
 
 

@@ -107,7 +107,7 @@ def test_an_endless_input_is_read_only_a_little_ahead():
         ("--weights 1 -1", "at least 0"),
         ("--source de fr cs", "no language cs"),
         ("--source de", "reads fr"),
-        ("--output nowhere/out", "nowhere/out"),
+        ("--output nowhere/out", "nowhere"),
     ],
 )
 def test_a_mistake_is_named_before_any_output(cli, models, corpus, flags, message):
@@ -131,7 +131,8 @@ def test_an_error_late_in_a_file_comes_first_and_harms_no_file(cli, models, corp
 
 def test_first_mistakes_get_their_remedy(cli, models, corpus):
     assert "Put MODEL first" in cli("translate", "--input", corpus, models.de).err
-    assert "echo 'Ein Hund.' | tinymsnmt translate" in cli("translate", models.de, "Ein Hund.").err
+    sentence = "Ein Hund." if sys.platform == "win32" else "'Ein Hund.'"  # cmd.exe echoes quotes
+    assert f"echo {sentence} | tinymsnmt translate" in cli("translate", models.de, "Ein Hund.").err
     assert "echo Hund | tinymsnmt translate" in cli("translate", models.de, "Hund").err
 
 

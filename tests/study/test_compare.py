@@ -179,6 +179,13 @@ def test_when_it_is_stopped_its_runs_stop_too(command, tmp_path, name, times):
         assert main([*arguments, "--steps", "150"]) == 0
 
 
+def test_ctrl_c_while_its_runs_start_ends_it_quietly(command, tmp_path):
+    with start(*command, "--out", tmp_path, "--steps", 100_000, "--patience", 0) as process:
+        assert any("plan:" in line for line in process.stderr)
+        said = stop(process, "SIGINT")
+    assert (process.returncode, "Traceback" in said) == (130, False)
+
+
 @needs_mpi
 def test_ranks_share_the_runs_and_get_the_same_models(study, command, tmp_path):
     result = mpiexec(None, *command, "--out", tmp_path, "--threads", 1, "--method", "concat")

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.helpers import DEV, TRAIN, contents, quick_train, read_log
+from tests.helpers import DEV, PLATFORMS, TRAIN, contents, quick_train, read_log
 from tinymsnmt import InputError
 from tinymsnmt.networks import user_classes
 from tinymsnmt.system import System
@@ -149,7 +149,7 @@ def test_dev_rows_that_are_in_the_training_set_are_counted(tmp_path, capsys):
     assert "40 kept" in notes
 
 
-@pytest.mark.parametrize("platform", [sys.platform, "darwin"])
+@pytest.mark.parametrize("platform", PLATFORMS)
 def test_the_start_method_is_left_open(tmp_path, platform):
     program = f"""if True:
         import multiprocessing, sys, tinymsnmt

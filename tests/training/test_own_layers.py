@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tinymsnmt
-from tests.helpers import DEV, TEST, TRAIN, bleu, quick_train, run, write_corpus
+from tests.helpers import DEV, PLATFORMS, TEST, TRAIN, bleu, quick_train, run, write_corpus
 from tinymsnmt import InputError, Translator
 from tinymsnmt.models import RNN, Transformer
 from tinymsnmt.nn import Layer, Linear, Parameter
@@ -91,10 +91,8 @@ def test_the_folder_names_its_class_and_needs_it(tmp_path, models):
         Translator.load(models.de, network=Mine)
 
 
-@pytest.mark.parametrize(
-    ("platform", "said"), [(sys.platform, "2 CPU workers"), ("darwin", "one process")]
-)
-def test_a_class_in_a_script_with_no_guard_may_print(tmp_path, platform, said):
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_a_class_in_a_script_with_no_guard_may_print(tmp_path, platform):
     (tmp_path / "script.py").write_text(f"""if True:
         import sys, tinymsnmt
         from tinymsnmt.text.toy_corpus import generate
@@ -112,6 +110,7 @@ def test_a_class_in_a_script_with_no_guard_may_print(tmp_path, platform, said):
         [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, check=True
     )
     assert (result.stdout.count("once"), "hello" in result.stdout) == (1, True)
+    said = "2 CPU workers" if platform == "linux" else "one process"
     assert said in result.stderr.partition("kept step")[0]
 
 

@@ -1,4 +1,6 @@
 import multiprocessing.connection
+import os
+import signal
 import sys
 from dataclasses import replace
 from itertools import count
@@ -6,12 +8,13 @@ from itertools import count
 import numpy as np
 import pytest
 
-from tests.helpers import random_batch
+from tests.helpers import PLATFORMS, random_batch
 from tinymsnmt.nn import Dropout
 from tinymsnmt.settings import make_settings
 from tinymsnmt.system import System
 from tinymsnmt.training.batching import Batches
 from tinymsnmt.training.loop import take_step
+from tinymsnmt.training.parallel.processes import Child
 from tinymsnmt.training.parallel.team import Team, split_batch
 
 OPTIONS = {"source": ["de", "fr"], "target": "en", "preset": "tiny", "dropout": 0}
@@ -35,11 +38,9 @@ def take_steps(workers):
     return results
 
 
-@pytest.mark.parametrize(
-    ("workers", "platform"), [(2, sys.platform), (3, sys.platform), (2, "darwin")]
-)
+@pytest.mark.parametrize(("workers", "platform"), [(3, sys.platform), *((2, x) for x in PLATFORMS)])
 def test_several_workers_give_one_workers_loss_gradient_and_weights(workers, platform, monkeypatch):
-    monkeypatch.setattr(sys, "platform", platform)  # where it cannot fork
+    monkeypatch.setattr(sys, "platform", platform)
     np.testing.assert_allclose(take_steps(workers), take_steps(1), rtol=1e-4, atol=5e-5)
 
 
@@ -65,6 +66,14 @@ def test_ctrl_c_on_windows_does_not_end_the_wait_for_a_worker(monkeypatch):
     monkeypatch.setattr(multiprocessing.connection, "wait", interrupted_every_other_time)
     np.testing.assert_array_equal(take_steps(2), expected)
     assert next(calls) > 10
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process")
+def test_a_child_outlives_a_ctrl_c_while_it_starts():
+    child = Child("spawn", multiprocessing.connection.Connection.send, "alive")
+    os.kill(child.process.pid, signal.SIGINT)
+    assert child.receive() == "alive"
+    child.close()
 
 
 def test_a_dead_worker_is_an_error_and_not_a_hang():

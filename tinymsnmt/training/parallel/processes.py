@@ -5,13 +5,15 @@ Threads would be simpler, but they queue for Python's lock between NumPy calls.
 
 import multiprocessing
 import multiprocessing.connection
+import multiprocessing.resource_tracker
 import multiprocessing.util
 import pickle
 import signal
+import subprocess
 import sys
 import types
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 
@@ -44,7 +46,8 @@ class Child:
         try:
             if method == "spawn":  # or it would run the user's script again
                 sys.modules["__main__"] = types.ModuleType("__main__")
-            self.process.start()
+            with _born_deaf_to_ctrl_c(method):
+                self.process.start()
         finally:
             sys.modules["__main__"] = main
             multiprocessing.set_start_method(default, force=True)  # spawning would fix it for good
@@ -80,9 +83,34 @@ def with_news(children: Collection[Child], seconds: float | None = None) -> list
     return [each for each in children if each.connection in ready]
 
 
+@contextmanager
+def _born_deaf_to_ctrl_c(method: str) -> Iterator[None]:
+    """A spawned child takes a second to reach `_live`. If it died, `start` would wait for ever."""
+    if sys.platform == "win32":
+        import _winapi
+
+        create: Any = _winapi.CreateProcess  # multiprocessing has no way to pass it a flag
+        flag = subprocess.CREATE_NEW_PROCESS_GROUP
+        _winapi.CreateProcess = lambda *given: create(*given[:5], given[5] | flag, *given[6:])
+        try:
+            yield
+        finally:
+            _winapi.CreateProcess = create
+    else:
+        if method == "spawn":
+            multiprocessing.resource_tracker.ensure_running()  # later, it would undo the mask
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def _live(life: Callable[..., None], *arguments: Any) -> None:
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):  # the parent decides when to stop
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_IGN)
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     with suppress(EOFError, ConnectionError):  # the parent is gone
         life(*arguments)
