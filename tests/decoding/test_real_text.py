@@ -100,6 +100,8 @@ def test_a_line_in_capitals_gives_the_ordinary_translation_in_capitals(models):
 
 def test_what_counts_as_capitals(models):
     translator, url = Translator.load(models.de), "www.example.com/a"
+    assert is_in_capitals("EIN MANN LÄUFT 5 km ÜBER DIE GROßE WIESE.")
+    assert not is_in_capitals("Siehe auch: PROGNOSE.ETS.ADD, PROGNOSE.ETS.MULT, PROGNOSE.LINEAR")
     assert not is_in_capitals("हमारे कुछ NYC सहकर्मी")
     assert translator.translate([f"{GERMAN[0].upper()} {url}"])[0].isupper()
     assert in_capitals(f"see {url}") == f"SEE {url}"

@@ -33,9 +33,10 @@ def without_unseen_marks(text: str, readers: Sequence[Subwords]) -> str:
 
 
 def is_in_capitals(text: str) -> bool:
-    """Nearly all of its letters are. That allows for a "km", but not for Hindi with an acronym."""
-    letters = list(filter(str.isalpha, _ADDRESS.sub("", text)))
-    return sum(map(str.isupper, letters)) > 0.8 * len(letters)
+    """It may have a "km". A sentence with acronyms, even in Hindi, is not in capitals."""
+    text = _ADDRESS.sub("", text)
+    has_lower_word = any(word.islower() for word in re.findall(r"\w{3,}", text))
+    return not has_lower_word and sum(map(str.isupper, text)) > 0.8 * sum(map(str.isalpha, text))
 
 
 def in_capitals(text: str) -> str:
