@@ -74,10 +74,11 @@ class Reading:
         columns: list[str] | None,
         flags: dict[str, Any],
     ) -> None:
-        if sentence := next((x for x in models[1:] if not ("/" in x or os.path.exists(x))), None):
+        if strays := [x for x in models[1:] if not (os.path.dirname(x) or os.path.exists(x))]:
+            words = strays[0] if sys.platform == "win32" else quoted(strays[0])  # cmd echoes quotes
             raise InputError(
-                f"there is no model {sentence!r}. To translate a sentence, pipe it in: "
-                f"echo {quoted(sentence)} | tinymsnmt translate {quoted(models[0])}"
+                f"there is no model {strays[0]!r}. To translate a sentence, pipe it in: "
+                f"echo {words} | tinymsnmt translate {quoted(models[0])}"
             )
         threads, self._format = flags.get("threads") or usable_cores(), (encoding, columns)
         own = ("source", "average", "weights", "threads", "device", "network")
