@@ -4,6 +4,7 @@ import codecs
 import io
 import lzma
 import re
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -100,6 +101,8 @@ def checked(line: str, path: Path | None, number: int) -> str:
         problem = "binary data. Export it as text, or for UTF-16 give --encoding utf-16-le"
     elif _UNDECODABLE in line:
         problem = "not valid in this encoding. Name the right one, such as --encoding latin-1"
+        if sys.platform == "win32" and not path:  # `echo` writes in the console's code page
+            problem += ". For text from `echo`, run `chcp 65001` first instead"
     elif len(line) > MAX_LINE:
         problem = f"longer than the limit of {MAX_LINE:,} characters. Split it into sentences"
     else:
