@@ -39,16 +39,21 @@ def test_by_default_a_row_may_lack_a_source(tmp_path, models, capsys, method, na
     options = {"steps": 200, "batch_size": 16, "validate_every": 200, "method": method}
     quick_train(tmp_path, TRAIN, DEV, source_dropout=0, **options)
 
+    def was_warned():
+        return "--source-dropout" in capsys.readouterr().err
+
     def worst(folder):
         capsys.readouterr()
-        alone = [Translator.load(folder, source=[name]).rescore(TEST) for name in ("de", "fr")]
         Translator.load(folder).translate([{"de": TEST[0]["de"], "fr": ""}])
-        scores = [np.mean(own) for own in alone]
-        return min(scores), capsys.readouterr().err.count("--source-dropout")
+        scores, warned = [], [was_warned()]
+        for language in ("de", "fr"):
+            scores.append(np.mean(Translator.load(folder, source=[language]).rescore(TEST)))
+            warned.append(was_warned())
+        return min(scores), warned
 
-    (ours, quiet), (theirs, warnings) = worst(getattr(models, name)), worst(tmp_path)
+    (ours, quiet), (theirs, warned) = worst(getattr(models, name)), worst(tmp_path)
     assert ours > theirs + 0.5
-    assert (quiet, warnings) == (0, 3)
+    assert (quiet, warned) == ([False] * 3, [True] * 3)
     assert "by_language" not in read_log(getattr(models, name))[-1]
 
 

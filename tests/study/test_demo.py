@@ -17,7 +17,8 @@ def test_two_sources_beat_either_alone(cli, tmp_path, monkeypatch):
     assert len(scores) == 5
     assert min(scores[2:]) > max(scores[:2])
     assert "generated" in report
-    suggested = shlex.split(result.lines[-1])
+    words = shlex.split(result.lines[-1], posix=sys.platform != "win32")
+    suggested = [word.strip('"') for word in words]
     assert len(cli(*suggested[suggested.index("translate") :]).lines) == 50
     assert len(result.err.splitlines()) == 1
     assert "not an empty folder" in cli("demo", "--out", tmp_path).err

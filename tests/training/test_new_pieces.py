@@ -7,7 +7,7 @@ from tests.helpers import ARCHS, DEV, STILL, TRAIN, quick_train, read_log
 from tinymsnmt.models import EOS, RNN
 from tinymsnmt.multisource.hierarchical import Hierarchical
 from tinymsnmt.system import System
-from tinymsnmt.training import parents
+from tinymsnmt.training import new_pieces, parents
 from tinymsnmt.training.new_pieces import count_links, guess_embeddings, target_embeddings
 
 
@@ -74,7 +74,7 @@ def test_a_large_corpus_is_sampled(models, tmp_path, monkeypatch):
         return guess_embeddings(sources, targets, *rest)
 
     monkeypatch.setattr(parents, "guess_embeddings", count_and_guess)
-    monkeypatch.setattr(parents, "_MOST_LINKS", 5000)
+    monkeypatch.setattr(new_pieces, "_MOST_LINKS", 5000)
     quick_train(tmp_path, TRAIN, source="fr", init=models.de, **STILL)
     assert 2500 < links[0] < 7500
 

@@ -1,6 +1,7 @@
 import json
 import re
 import subprocess
+import sys
 from itertools import pairwise
 from types import SimpleNamespace
 
@@ -235,6 +236,7 @@ def test_one_file_of_a_prefix_gets_the_prefix_as_its_remedy(cli, train_command, 
     assert f"Give the prefix, {tmp_path / 'train'}," in said
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_a_folder_whose_name_is_not_utf_8_works(tmp_path):
     assert Translator.load(quick_train(tmp_path / "\udce4")).translate(DEV[:1])
 
