@@ -153,7 +153,7 @@ def test_a_cut_translation_is_warned_of_and_the_limit_can_be_set(models, capsys)
 
 def test_a_source_in_an_unseen_script_is_warned_of(models, capsys):
     translator = Translator.load(models.de)
-    translator.translate([TEST[0]["de"] + " 🐌 Ω 123", "Æøå æø i"])
+    translator.translate([TEST[0]["de"][:-1] + " 🐌 Ω 123.", "Æøå æø i"])
     assert "never saw" not in capsys.readouterr().err
     translator.translate(["Ο σκύλος τρέχει, Max."])
     assert "never saw most letters of a source" in capsys.readouterr().err

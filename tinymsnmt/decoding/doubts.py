@@ -8,12 +8,12 @@ from tinymsnmt.messages import note
 from tinymsnmt.text.bleu_tokenizers import main_script
 from tinymsnmt.text.subwords import Subwords
 
-WITHOUT_SOURCE_DROPOUT = "It translates worse without. To allow that, train with --source-dropout"
 _WARNINGS = {  # by the names that `--json` and Hypothesis.warnings have
     "long-sentence": "a sentence is far longer than those of training, so it was read in parts",
     "unmatched": "the languages differ in their sentences, so several were read as one",
     "cut": "the translation was cut at its length limit. --max-output N sets the limit",
-    "missing-source": f"a source that a model needs is missing. {WITHOUT_SOURCE_DROPOUT}",
+    "missing-source": "a source is missing, and a model translates far worse without it. "
+    "To allow that, train with --source-dropout",
     "unknown-script": "training never saw most letters of a source, so the translation is made up. "
     "Check the language, and the order of the sources",
     "lost-characters": "a source has characters that are new to the model, and were not copied",

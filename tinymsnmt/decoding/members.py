@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tinymsnmt.decoding.doubts import WITHOUT_SOURCE_DROPOUT
-from tinymsnmt.messages import InputError, note
+from tinymsnmt.messages import InputError
 from tinymsnmt.networks import STOCK
 from tinymsnmt.system import System
 from tinymsnmt.text.languages import canonical, check_names, find_language
@@ -54,11 +53,6 @@ def choose_sources(source: object, folders: list[Path], systems: list[System]) -
     chosen = [find_language(name, known, "the model") for name in check_names("--source", source)]
     for folder, system in zip(folders, systems, strict=True):
         reads = system.settings.source
-        missing = [name for name in reads if canonical(name) not in map(canonical, chosen)]
-        if missing == reads:
+        if not set(map(canonical, reads)) & set(map(canonical, chosen)):
             raise InputError(f"{folder} reads {' '.join(reads)}: add it to --source, or omit it")
-        if missing and needs_every_source(system):
-            note(
-                f"warning: {folder} was trained with {' '.join(missing)}. {WITHOUT_SOURCE_DROPOUT}"
-            )
     return chosen
