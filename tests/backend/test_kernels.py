@@ -95,6 +95,18 @@ def test_launches_stay_few(kernels, kind, sizes, training, decoding):
         assert 20 < np.diff(marks).max() <= decoding
 
 
+def test_the_launches_of_jumps_do_not_grow_with_the_sentence(kernels):
+    jumps, launches = Jumps(2), []
+    bind(jumps, kernels.zeros(5), kernels.zeros(5))
+    for length in (2, 9):
+        c, is_first = kernels.ones((1, length, length)), kernels.arange(length)[None] == 0
+        counts.clear()
+        outputs, backward = jumps(c, *Jumps.start(is_first))
+        backward(*outputs)
+        launches.append(counts["launches"])
+    assert launches[0] == launches[1]
+
+
 def test_dropout_on_the_device_keeps_the_mean_and_its_masks_are_unrelated(cupy):
     x, drop = cupy.ones((200, 200)), Dropout(0.25, seed=3)
     first, second, again = (to_numpy(each(x)[0]).ravel() for each in (drop, drop, Dropout(0.25, 3)))

@@ -1,3 +1,1 @@
 """Private. The command line: a thin layer over the Python API."""
-
-__all__: list[str] = []

@@ -1,21 +1,14 @@
 """Sentences of different lengths in one array, with no padding."""
 
 from collections.abc import Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple
+from itertools import islice, pairwise
+from typing import Any
 
 import numpy as np
 
 from tinymsnmt.backend.arrays import Array, namespace, upload
 
 Ids = Sequence[int] | Array  # the pieces of one sentence
-
-
-class _Indices(NamedTuple):
-    last: Array  # (B,)
-    reverse: Array  # (N,)
-    cell: Array  # (N,) each row's place in a padded array, counted through all its sentences
-    time: Array  # (N,)
 
 
 class Packing:
@@ -27,6 +20,11 @@ class Packing:
         b0 b1 b2   ->   b0 a0 c0 | b1 a1 | b2      steps = [0:3, 3:5, 5:6]
         c0
     """
+
+    last: Array  # (B,) row numbers: x[last] is each sentence's last token
+    reverse: Array  # (N,) row numbers: x[reverse] has each sentence backwards
+    positions: Array  # (N,) each token's place in its sentence, from 0
+    cells: Array  # (N,) each token's place in a padded array, counted through all its sentences
 
     def __init__(self, lengths: Sequence[int], xp: Any = np) -> None:
         length = np.asarray(lengths)
@@ -43,22 +41,10 @@ class Packing:
         self.steps = [slice(start, stop) for start, stop in pairwise(starts.tolist())]
         last = starts[length - 1] + np.argsort(order)
         reverse = starts[length[sentence] - 1 - time] + rank
-        self._indices = _Indices(*upload([last, reverse, sentence * len(running) + time, time], xp))
-
-    @property
-    def last(self) -> Array:
-        """(B,) row numbers: x[last] is each sentence's last token."""
-        return self._indices.last
-
-    @property
-    def reverse(self) -> Array:
-        """(N,) row numbers: x[reverse] has each sentence backwards."""
-        return self._indices.reverse
-
-    @property
-    def positions(self) -> Array:
-        """(N,) each token's place in its sentence, from 0."""
-        return self._indices.time
+        cells = sentence * len(running) + time
+        self.last, self.reverse, self.positions, self.cells = upload(
+            [last, reverse, time, cells], xp
+        )
 
     def pack(self, sentences: Sequence[Ids]) -> Array:
         """B sentences, on the host -> (N, ...)."""
@@ -66,11 +52,11 @@ class Packing:
 
     def pad(self, x: Array, fill: float = 0.0) -> Array:
         """(N, ...) -> (B, T, ...), with the sentences in their first order."""
-        return _scatter(x, self._indices.cell, self._shape, fill)
+        return _scatter(x, self.cells, self._shape, fill)
 
     def unpad(self, padded: Array) -> Array:
         """(B, T, ...) -> (N, ...). Also the backward pass of `pad`."""
-        return padded.reshape(-1, *padded.shape[2:])[self._indices.cell]
+        return padded.reshape(-1, *padded.shape[2:])[self.cells]
 
     def by_row(self, padded: Array) -> Array:
         """Here a sentence's tokens already follow each other in time. In a Grid they do not."""
@@ -128,7 +114,8 @@ def pack_batch(sides: Sequence[Sequence[Ids]], xp: Any) -> list[tuple[Array, Pac
     """The packed pieces and the packing of each list of sentences, sent to the device at once."""
     packings = [Packing([len(ids) for ids in side]) for side in sides]
     pieces = [packing.pack(side) for packing, side in zip(packings, sides, strict=True)]
-    sent = iter(upload([x for packing in packings for x in packing._indices] + pieces, xp))
-    for packing in packings:
-        packing._indices = _Indices(*(next(sent) for _ in packing._indices))
+    indices = [x for p in packings for x in (p.last, p.reverse, p.positions, p.cells)]
+    sent = iter(upload(indices + pieces, xp))
+    for p in packings:
+        p.last, p.reverse, p.positions, p.cells = islice(sent, 4)
     return list(zip(sent, packings, strict=True))

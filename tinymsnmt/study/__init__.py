@@ -1,3 +1,1 @@
-"""Private, except for what `tinymsnmt` exports. Studies, scores, pictures and the demo."""
-
-__all__: list[str] = []
+"""Private, except for what `tinymsnmt` exports. Studies, scores and the demo."""

@@ -1,3 +1,1 @@
 """Private, except for what `tinymsnmt` exports. From a corpus to a model folder."""
-
-__all__: list[str] = []
