@@ -132,6 +132,10 @@ def test_a_child_reads_sentences_as_long_as_its_parents(models, tmp_path):
 def test_capitals_that_training_saw_stay():
     subwords = Subwords.learn(["Die NATO ist groß", "die NATO"] * 9, 60)
     assert out_of_capitals("DIE NATO IST GROSS", subwords) == "Die NATO ist groß"
+    assert (
+        out_of_capitals("IST DIE NATO", Subwords.learn(["Die NATO"] * 9 + ["Ist die"], 60))
+        == "Ist die NATO"
+    )
 
 
 @pytest.mark.parametrize(

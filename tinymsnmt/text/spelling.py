@@ -45,7 +45,7 @@ def in_capitals(text: str) -> str:
 
 
 def out_of_capitals(text: str, subwords: Subwords) -> str:
-    """In a text in capitals, each word gets the spelling with the fewest and commonest pieces."""
+    """In a text in capitals, each word gets the spelling with the fewest pieces, or lower case."""
     if not is_in_capitals(text):
         return text
     first = _WORD.search(text)
@@ -57,11 +57,11 @@ def out_of_capitals(text: str, subwords: Subwords) -> str:
         spellings = [lower, lower.replace("ss", "ß")]  # which has no capital
         capitalised = [spelling.capitalize() for spelling in spellings]
         starts = first and word.start() == first.start()
-        return min([*capitalised, *([] if starts else spellings), word[0]], key=cost)
+        return min([*([] if starts else spellings), *capitalised, word[0]], key=cost)
 
-    def cost(word: str) -> tuple[bool, int, int]:
-        ids = subwords.encode(word)  # BPE numbers its pieces from the commonest
-        return UNKNOWN_ID in ids, len(ids), max(ids)
+    def cost(word: str) -> tuple[bool, int]:
+        ids = subwords.encode(word)
+        return UNKNOWN_ID in ids, len(ids)
 
     return _WORD.sub(respell, text)
 
