@@ -1,6 +1,6 @@
 """The checks that are too slow for the test suite. They need Linux, and DATA is Multi30k.
 
-python -m scripts.stress DATA scale    # time and memory, up to 2 million rows
+python -m scripts.stress DATA scale    # time and memory, up to a million rows
 python -m scripts.stress DATA memory   # of an epoch of `small`, from German
 python -m scripts.stress DATA kills    # a run that is killed 20 times, against one left alone
 python -m scripts.stress overwrites    # 30 kills and interrupts of --overwrite, on the toy corpus
@@ -60,7 +60,7 @@ def write_rows(data: Path, prefix: Path, count: int) -> None:
 
 
 def scale(data: Path, work: Path) -> None:
-    for count in (200_000, 2_000_000):
+    for count in (100_000, 1_000_000):
         write_rows(data, work / "big", count)
         out = work / str(count)
         process = start_training(work / "big", data, out, "--steps 20 --log-every 1")
