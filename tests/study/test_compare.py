@@ -272,7 +272,9 @@ def test_spread_p_and_correlation_over_seeds(models, tmp_path):
         lines = references[: k + 2] + ["wrong"] * (18 - k)
         outcomes[run.variant].append(Outcome(*scorer.score(lines), [models.de]))
     rows = [row | {"cs": row["de"][::2]} for row in DEV]
-    results = summarize(plan, outcomes, read_data(job_of(tmp_path, rows, rows, **THREE)))
+    jobs = dict.fromkeys(runs, job_of(models.de, resume=True, source="de"))
+    results = summarize(plan, jobs, outcomes, read_data(job_of(tmp_path, rows, rows, **THREE)))
+    results |= {"test_twins": 0, "test_is_dev": False}
 
     de_fr, flat = results["systems"][3], [each for own in outcomes.values() for each in own]
     scores, counts = [each.score.bleu for each in flat], [each.counts for each in flat]

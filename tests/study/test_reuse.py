@@ -8,17 +8,18 @@ import numpy as np
 import pytest
 
 import tinymsnmt
-from tests.helpers import DEV, TEST, TRAIN
+from tests.helpers import DEV, TEST, TRAIN, write_corpus
 from tinymsnmt import InputError
 from tinymsnmt.models import RNN
+from tinymsnmt.study import schedule
 from tinymsnmt.study.report import Study, markdown
 
 OPTIONS = {"source": ["de", "fr"], "target": "en", "preset": "tiny", "steps": 2, "device": "cpu"}
 OPTIONS |= {"methods": ["ensemble"], "threads": 2, "beam": 1}
 
 
-def compare(out, test=TEST[:3], train=TRAIN[:40], **options):
-    return tinymsnmt.compare(train, DEV[:1], test, out=out, **OPTIONS | options)
+def compare(out, test=TEST[:3], train=TRAIN[:40], dev=DEV[:1], **options):
+    return tinymsnmt.compare(train, dev, test, out=out, **OPTIONS | options)
 
 
 @pytest.fixture(autouse=True)
@@ -72,6 +73,43 @@ def test_continued_models_are_marked_in_every_later_table(tmp_path):
     assert [line["continued"] for line in study] == [True, True, False, True]
     for table in (str(study), study._repr_html_(), (tmp_path / "results.md").read_text()):
         assert table.count(", continued") == 3
+
+
+def test_a_model_that_stopped_early_under_another_length_is_marked(tmp_path):
+    options = {"warmup_steps": 0, "decay_fraction": 1, "learning_rate": 1e-12}
+    options |= {"validate_every": 1, "patience": 1}
+    for steps, is_marked in ((4, False), (40, True)):
+        study = compare(tmp_path, steps=steps, **options)
+        assert (study[0]["runs"][0]["steps"], study[0]["continued"]) == (2, is_marked)
+
+
+def test_dev_rows_are_not_scored_unless_the_test_set_has_no_others(tmp_path):
+    report = markdown(compare(tmp_path, [DEV[0], *TEST[:2]]).results)
+    assert "2 test rows" in report and "too high" not in report
+    assert "the scores are too high" in markdown(compare(tmp_path, DEV[:1]).results)
+
+
+def test_a_dev_set_that_lacks_a_source_is_refused_before_any_training(tmp_path):
+    with pytest.raises(InputError, match="--dev has no row with text in fr"):
+        compare(tmp_path, dev=[DEV[0] | {"fr": ""}])
+    assert not weights(tmp_path)
+
+
+def test_seeds_that_trained_on_other_rows_show_in_the_table(tmp_path):
+    compare(tmp_path)
+    assert "38 / 40" in str(compare(tmp_path, [*TRAIN[:2], TEST[0]], seeds=[2, 1]))
+
+
+def test_an_overwrite_with_other_data_that_never_began_costs_no_model(
+    tmp_path, monkeypatch, capsys
+):
+    old, new = (write_corpus(tmp_path / f"train{k}", TRAIN[k : k + 40]) for k in (0, 40))
+    compare(out := tmp_path / "study", train=old)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(schedule, "run_tasks", lambda *_: signal.raise_signal(signal.SIGINT))
+        compare(out, train=new, overwrite=True)
+    compare(out, train=old)
+    assert "0 of 2 models to train" in capsys.readouterr().err
 
 
 def test_translations_of_another_test_set_or_model_do_not_stay(tmp_path):

@@ -14,6 +14,7 @@ from tinymsnmt.system import System
 from tinymsnmt.user_code import fingerprint
 
 CLASS = """
+import argparse, dataclasses, functools
 import numpy as np
 from tinymsnmt.models import RNN
 import own_helpers
@@ -23,14 +24,31 @@ SCALE, TABLE, UNUSED, calls = 1.0, {"sign": 1}, 0, []
 def scaled(x, by=1):
     return x * SCALE * TABLE["sign"] * own_helpers.FACTOR
 
+SIZES, KINDS, BY_NUMBER, WINDOW, masks = [11], {"a", "b"}, {1: 12}, np.array([13.0]), {}
+args = argparse.Namespace(heat=14, epochs=15)
+bound = functools.partial(scaled, by=16)
+
+@dataclasses.dataclass
+class Options:
+    width: int
+
+@functools.cache
+def cached():
+    return 17
+
 class Looking(RNN.Attention):
-    spare = 1
+    spare, options = 1, Options(18)
+
+    def more(self, x, *, floor=19):
+        used = SIZES, KINDS, BY_NUMBER, WINDOW, args.heat, bound, cached, self.options.width
+        return used, x in {20, 21}
 
 class Mine(RNN):
     Attention = Looking
 
     def __call__(self, *arguments):
         calls.append(1)
+        masks[len(calls)] = 1
         loss, backward = super().__call__(*arguments)  # a comment
         return loss, lambda dloss: backward(scaled(dloss))
 """
@@ -97,11 +115,14 @@ def test_resume_refuses_another_parent_but_not_a_moved_one(models, tmp_path):
         ('"sign": 1', '"sign": 2', True),
         ("by=1", "by=2", True),
         ("x * SCALE", "x / SCALE", True),
-        ("spare = 1", "spare = 2", True),
+        ("= 1, Options", "= 2, Options", True),
         ("scaled(dloss)", "scaled(-dloss)", True),
         ("FACTOR = 1", "FACTOR = 2", True),
+        ('"b"', '"c"', True),
+        *((str(number), "99", True) for number in (11, 12, 13, 14, 16, 17, 18, 19, 20)),
+        ("epochs=15", "epochs=99", False),
         ("a comment", "another\n        # of two lines", False),
-        ("0, []", "7, [1]", False),
+        ("0, []", "7, []", False),
         ("class Mine", "class Other(RNN): pass\n\nclass Mine", False),
     ],
 )

@@ -84,6 +84,17 @@ def test_after_a_stop_before_any_save_resume_does_what_it_is_asked(
         assert not list(folder.glob(".*"))
 
 
+def test_the_old_models_command_does_not_finish_a_stopped_overwrite(tmp_path, monkeypatch):
+    before = scores(quick_train(tmp_path, steps=2))
+    interrupt_at(monkeypatch, 1)
+    with pytest.raises(KeyboardInterrupt):
+        quick_train(tmp_path, overwrite=True, learning_rate=1e-9)
+    with pytest.raises(InputError, match=r"give its .*learning.rate.* again.*delete .*next"):
+        quick_train(tmp_path, resume=True, steps=3)
+    assert scores(tmp_path) == before
+    assert scores(quick_train(tmp_path, resume=True, learning_rate=1e-9)) != before
+
+
 @pytest.mark.parametrize("moved", range(6))
 def test_a_kill_while_the_files_move_leaves_the_new_model_whole(folder, new, monkeypatch, moved):
     move, moves = Path.replace, count()

@@ -11,6 +11,7 @@ from typing import Any
 from tinymsnmt.files import replacing, write_atomically
 from tinymsnmt.messages import InputError, note
 from tinymsnmt.networks import user_classes
+from tinymsnmt.settings import Settings
 from tinymsnmt.study.plan import Run, parse_study
 from tinymsnmt.study.report import Study, markdown
 from tinymsnmt.study.results import summarize
@@ -19,9 +20,10 @@ from tinymsnmt.study.testing import TestSet, check_nothing_is_lost, translate_al
 from tinymsnmt.text.corpus import CorpusLike, PathLike
 from tinymsnmt.training.claim import claim
 from tinymsnmt.training.data import read_data
-from tinymsnmt.training.job import Corpora, Options
+from tinymsnmt.training.job import Corpora, Job, Options
 from tinymsnmt.training.parallel.mpi import World, on_rank_0
 from tinymsnmt.training.vocabularies import fit_settings
+from tinymsnmt.user_code import fingerprint
 
 
 def compare(
@@ -65,14 +67,12 @@ def run_study(
             data = test.keep_out_of(read_data(shared, copy))
             plan.runs = {run: fit_settings(own, data) for run, own in plan.runs.items()}
             shared = replace(shared, corpora=Corpora())  # they have been read
-            jobs = {
-                run: replace(shared, settings=own, network=run.network, out=out / place(run))
-                for run, own in plan.runs.items()
-            }
+            jobs = {run: _job(run, own, shared, place(run)) for run, own in plan.runs.items()}
             train_missing(jobs, data, world)
             test.drop_rows_seen_by([job.out for job in jobs.values()])
             outcomes = translate_all(plan, jobs, test, data, out)
-            results = summarize(plan, outcomes, data) | {"test_twins": len(test.twins)}
+            results = summarize(plan, jobs, outcomes, data)
+            results |= {"test_twins": len(test.twins), "test_is_dev": test.is_dev}
             write_atomically(out / "results.json", json.dumps(results, indent=2).encode() + b"\n")
             write_atomically(out / "results.md", markdown(results).encode())
         counts = {variant.name: [each.counts for each in own] for variant, own in outcomes.items()}
@@ -80,3 +80,8 @@ def run_study(
 
     user_classes(given.get("network"))  # every MPI rank has to import them
     return on_rank_0(work) or Study({"systems": []}, {}, Path())
+
+
+def _job(run: Run, settings: Settings, shared: Job, folder: str) -> Job:
+    job = replace(shared, settings=settings, out=shared.out / folder, network=run.network)
+    return replace(job, fingerprint=fingerprint(run.network)) if run.network else job

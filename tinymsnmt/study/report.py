@@ -51,7 +51,7 @@ class Study(Sequence[dict[str, Any]]):
 
 def markdown(results: Mapping[str, Any]) -> str:
     seeds, similarity = results["seeds"], results["similarity"]
-    twins = results.get("test_twins", 0)
+    twins = results["test_twins"]
     sizes = {rows for system in results["systems"] for rows in system["training_rows"]}
     parts = [
         f"# Translation to {results['target']}",
@@ -63,7 +63,9 @@ def markdown(results: Mapping[str, Any]) -> str:
         * (len(seeds) > 1)
         + " The models did not all train on the same rows: see the last column." * (len(sizes) > 1)
         + f" Training left out {twins:,} rows that repeat test rows." * bool(twins)
-        + " A continued model trained on after its rate had decayed, so a new run would differ."
+        + " These are dev rows, which chose the models, so the scores are too high."
+        * results["test_is_dev"]
+        + " A continued model's learning rate followed another length, so a new run would differ."
         * any(system["continued"] for system in results["systems"]),
         f"- BLEU: `{results['signature']}`\n- chrF: `{results['chrf_signature']}`",
         "## Lexical similarity on the dev set",

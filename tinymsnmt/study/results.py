@@ -1,7 +1,7 @@
 """The numbers of a study, as results.json has them."""
 
 from dataclasses import asdict
-from itertools import combinations, islice
+from itertools import chain, combinations, islice
 from pathlib import Path
 from statistics import StatisticsError, correlation, mean, stdev
 from typing import Any, NamedTuple
@@ -14,6 +14,8 @@ from tinymsnmt.study.similarity import similarities
 from tinymsnmt.system import WEIGHTS, System, load_arrays
 from tinymsnmt.training.data import Data
 from tinymsnmt.training.examples import Examples
+from tinymsnmt.training.job import Job
+from tinymsnmt.training.loop import has_other_rate
 from tinymsnmt.training.run_folder import read_progress
 
 SIMILARITY_ROWS = 5000  # of the dev set
@@ -28,11 +30,12 @@ class Outcome(NamedTuple):
     weights: list[float] | None = None  # if they were fitted
 
 
-def summarize(plan: Plan, outcomes: dict[Variant, list[Outcome]], data: Data) -> dict[str, Any]:
+def summarize(
+    plan: Plan, jobs: dict[Run, Job], outcomes: dict[Variant, list[Outcome]], data: Data
+) -> dict[str, Any]:
     """`outcomes` has one for each seed."""
     similarity = similarities(data.dev.languages, islice(data.dev, SIMILARITY_ROWS))
-    folders = {folder for own in outcomes.values() for each in own for folder in each.models}
-    costs, target = {folder: _cost(folder, data) for folder in folders}, plan.settings.target
+    costs, target = {job.out: _cost(job, data) for job in jobs.values()}, plan.settings.target
 
     def bleu(variant: Variant) -> float:
         return mean(outcome.score.bleu for outcome in outcomes[variant])
@@ -47,6 +50,7 @@ def summarize(plan: Plan, outcomes: dict[Variant, list[Outcome]], data: Data) ->
             for key in ("parameters", "training_seconds", "steps"):  # of all its members together
                 runs[-1][key] = sum(costs[folder][key] for folder in models)
             runs[-1] |= {"models": list(map(str, models)), "weights": weights}
+        first, *others = ([costs[folder]["rows"] for folder in each.models] for each in own)
         systems.append(
             {
                 "name": variant.name,
@@ -57,7 +61,7 @@ def summarize(plan: Plan, outcomes: dict[Variant, list[Outcome]], data: Data) ->
                 **_scores(own, theirs),
                 "bleu_spread": stdev(run["bleu"] for run in runs) if len(runs) > 1 else None,
                 "continued": any(costs[x]["continued"] for each in own for x in each.models),
-                "training_rows": [costs[folder]["rows"] for folder in own[0].models],
+                "training_rows": first + sorted(set(chain(*others)) - set(first)),
                 "parameters": runs[0]["parameters"],
                 "training_seconds": mean(run["training_seconds"] for run in runs),
                 "source_similarity": _mean(
@@ -99,9 +103,11 @@ def _shared(settings: Settings) -> dict[str, Any]:
     return {k: v for k, v in asdict(settings).items() if k not in ("source", "method", "seed")}
 
 
-def _cost(folder: Path, data: Data) -> dict[str, Any]:
-    system = System.open(folder)
+def _cost(job: Job, data: Data) -> dict[str, Any]:
+    system = System.open(folder := job.out)
     progress, record = read_progress(folder, system.settings), system.record
+    # A model may count as finished under a length that it never trained for.
+    record["continued"] |= has_other_rate(system.settings, job.settings, progress)
     if record["rows"] is None:
         record["rows"] = len(Examples(data.only(system.settings).train, system))
         record["parameters"] = sum(x.size for x in load_arrays(folder / WEIGHTS)[0].values())

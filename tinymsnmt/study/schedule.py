@@ -77,6 +77,7 @@ def _find_mistakes(jobs: list[Job], data: Data) -> None:
     """Before any training, and not when a run's turn comes."""
     for job in sorted(jobs, key=lambda job: -len(job.settings.source)):
         settings = job.settings
+        data.only(settings)  # which needs rows in these languages
         groups = settings.encoder_languages + [[settings.target]] * (not data.target)
         if settings.vocab_size:
             widest = max(map(data.train.alphabet, groups), key=len)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 from tinymsnmt.decoding.translator import Translator
@@ -34,10 +35,18 @@ class TestSet:
         Text("--test", rows, self.languages).warn_of_shifts()
         self.rows, self.references = rows, [row[-1] for row in written]  # the latter as written
         self.twins: dict[int, list[int]] = {}  # by training row
+        self.is_dev = False  # whether the user has chosen to score the dev set
         empty = {k for k, row in enumerate(rows) if not all(row)}
         self._drop(empty, "with an empty sentence", "Check it")
 
     def keep_out_of(self, data: Data) -> Data:
+        """The dev set chooses and weights the models, so its rows are no test of them either."""
+        in_dev = set(chain(*find_twins(data.dev, self.rows).values()))
+        self.is_dev = len(in_dev) == len(self.rows)
+        if self.is_dev:
+            note("warning: all rows of --test are in the dev set, so the scores are too high")
+        else:
+            self._drop(in_dev, "that are in the dev set", "Check it")
         self.twins = find_twins(data.train, self.rows)
         if self.twins:
             note(f"{len(self.twins):,} rows of --train repeat test rows: new models skip them")

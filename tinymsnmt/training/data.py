@@ -36,9 +36,15 @@ class Text:
         self.name, self.languages, self._stored = name, languages, languages
         self._skipped = set[int]()
         self._rows = Spool(self._survey(rows), path)
-        *sources, target = np.array(self._lengths, bool)
+        self.check_for_a_pair("a source")
+
+    def check_for_a_pair(self, source: str) -> None:
+        lengths = [self._lengths[self._stored.index(language)] for language in self.languages]
+        *sources, target = np.array(lengths, bool)
         if not (np.any(sources, axis=0) & target).any():
-            raise InputError(f"{name} has no row with text in a source and the target. Check it")
+            raise InputError(
+                f"{self.name} has no row with text in {source} and the target. Check it"
+            )
 
     def _survey(self, rows: Iterable[list[str]]) -> Iterator[list[str]]:
         """Passes the rows on, and records their characters, lengths and checksums."""
@@ -92,7 +98,10 @@ class Data(NamedTuple):
 
     def only(self, settings: Settings) -> "Data":
         languages = [*settings.source, settings.target]
-        return self._replace(train=self.train.only(languages), dev=self.dev.only(languages))
+        train, dev = self.train.only(languages), self.dev.only(languages)
+        for text in (train, dev):
+            text.check_for_a_pair(" or ".join(settings.source))
+        return self._replace(train=train, dev=dev)
 
 
 def read_data(job: Job, keep_in: Path | None = None) -> Data:

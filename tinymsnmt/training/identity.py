@@ -12,10 +12,10 @@ from typing import Any
 from tinymsnmt.messages import InputError
 from tinymsnmt.networks import find_class
 from tinymsnmt.settings import FIELDS, Settings, flag, label
-from tinymsnmt.system import WEIGHTS, System, read_file
+from tinymsnmt.system import WEIGHTS, System, read_config, read_file
+from tinymsnmt.training.claim import NEXT, holds_model
 from tinymsnmt.training.data import Data
 from tinymsnmt.training.job import Job
-from tinymsnmt.user_code import fingerprint
 
 _MAY_CHANGE = {"epochs", "steps", "patience", "validate_every", "save_every", "log_every", "beam"}
 _PYTHON = "{}.{}".format(*sys.version_info)  # another version compiles a class to other bytes
@@ -30,7 +30,7 @@ def identity(job: Job, data: Data) -> dict[str, Any]:
         "init_sha256": [hashlib.sha256(content).hexdigest() for content in weights],
         "target_subwords": job.target_subwords and str(job.target_subwords),
         "network": job.network and job.network.__name__,
-        "network_sha256": {_PYTHON: fingerprint(job.network)} if job.network else {},
+        "network_sha256": {_PYTHON: job.fingerprint} if job.network else {},
     }
 
 
@@ -54,12 +54,35 @@ def check_same_run(folder: Path, saved: System, job: Job, data: Data) -> None:
             f"the model of --init, which was {' '.join(before['init'] or ['absent'])}"
         )
     if _PYTHON in before["network_sha256"] and before["network_sha256"] != now["network_sha256"]:
-        differences.append(f"the code of {now['network']}")
+        differences.append(f"the code of {now['network']}, or a value that it uses")
     if differences:
         raise InputError(
             f"cannot resume {folder} as another run. What differs: {'; '.join(differences)}. "
-            "Change it back, start again with --overwrite, or change --out"
+            f"Change it back, {_ways_out(folder)}"
         )
+
+
+def check_which_run(job: Job, new: System, kept: list[str]) -> None:
+    """A stopped --overwrite must not be finished by a command that is meant for the old model.
+
+    `kept` names what the `new` run was given, and this job was not.
+    """
+    if not holds_model(job.out):
+        return
+    old, record = read_config(job.out)
+    before, now = asdict(old) | record, asdict(new.settings) | new.record
+    differences = [name for name in kept if before[name] != now[name]]
+    if differences and before["data_sha256"] == now["data_sha256"]:
+        raise InputError(
+            f"{job.out} holds a model, and a stopped run that would replace it. To finish that "
+            f"run, give its {', '.join(differences)} again. To go on with the model, delete "
+            f"{job.out / NEXT}"
+        )
+
+
+def _ways_out(folder: Path) -> str:
+    give_up = f"delete {folder} to keep the model that it would replace, " * (folder.name == NEXT)
+    return f"{give_up}start again with --overwrite, or change --out"
 
 
 def _check_same_settings(folder: Path, saved: Settings, settings: Settings) -> None:
@@ -78,5 +101,5 @@ def _check_same_settings(folder: Path, saved: Settings, settings: Settings) -> N
     advice = f"To go on, give {' and '.join(ways)}" if ways else "To go on, leave that out"
     raise InputError(
         f"cannot resume {folder}: {'; '.join(differences).replace(' None', ' not set')}. "
-        f"{advice}. Otherwise start again with --overwrite, or change --out"
+        f"{advice}. Otherwise {_ways_out(folder)}"
     )

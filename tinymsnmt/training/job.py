@@ -18,6 +18,7 @@ from tinymsnmt.settings import FIELDS, SHAPE, Settings, checked_values, flag, ma
 from tinymsnmt.system import CHECKPOINT, locate, read_config
 from tinymsnmt.text.corpus import CorpusLike, PathLike
 from tinymsnmt.training.claim import place_of_run
+from tinymsnmt.user_code import fingerprint
 
 Options = Mapping[str, Any]  # by the flags' names. Only this file and a study's plan read them
 
@@ -45,6 +46,7 @@ class Job:
     device: str  # cpu or cuda
     threads: int
     network: type | None  # a user's class
+    fingerprint: str | None  # of that class, from before it has run and changed any variable
     parents: tuple[Path, ...]  # of --init
     target_subwords: Path | None
     resume: bool
@@ -93,7 +95,8 @@ def make_job(options: Options, cores: int | None = None) -> Job:
     lender = _path(options["target_subwords"]) if "target_subwords" in options else None
     names = [*FIELDS, "init", "target_subwords"]
     asked = {name: str(options[name]) for name in names if options.get(name) is not None}
-    request = json.dumps([asked, network and network.__name__])
+    files = [str(x) for x in (options["train"], options.get("dev")) if isinstance(x, _PATH)]
+    request = json.dumps([asked, files, network and network.__name__])
 
     folder = place_of_run(out, request)
     if options.get("resume") and locate(folder, CHECKPOINT).exists():
@@ -104,6 +107,7 @@ def make_job(options: Options, cores: int | None = None) -> Job:
     else:
         settings = make_settings(options, _inherited(parents, options) if parents else {})
 
+    network = None if network in STOCK.values() else network
     on_cpu = array_library(options.get("device", "auto")) is np
     return Job(
         settings=settings,
@@ -111,7 +115,8 @@ def make_job(options: Options, cores: int | None = None) -> Job:
         out=out,
         device="cpu" if on_cpu else "cuda",
         threads=int(options.get("threads") or cores or usable_cores()) if on_cpu else 1,
-        network=None if network in STOCK.values() else network,
+        network=network,
+        fingerprint=fingerprint(network) if network else None,
         parents=parents,
         target_subwords=lender,
         resume=bool(options.get("resume")),

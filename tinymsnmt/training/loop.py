@@ -16,7 +16,7 @@ from tinymsnmt.training.batching import Batches
 from tinymsnmt.training.examples import Examples
 from tinymsnmt.training.parallel.team import Team
 from tinymsnmt.training.parallel.worker import Share, Worker
-from tinymsnmt.training.run_folder import RunFolder
+from tinymsnmt.training.run_folder import Progress, RunFolder
 from tinymsnmt.training.validation import DevSet, is_better
 
 DIVERGED = 100.0  # loss per token; guessing at random gives ln V, about 8
@@ -48,6 +48,13 @@ def learning_rate(settings: Settings, step: int, steps: int) -> float:
         return settings.learning_rate * inverse_sqrt_schedule(step, settings.warmup_steps or 0)
     factor = linear_schedule(step, steps, settings.warmup_steps or 0, settings.decay_fraction)
     return settings.learning_rate * factor
+
+
+def has_other_rate(before: Settings, now: Settings, progress: Progress) -> bool:
+    """If a run's length changes late, it is not the run that a fresh start would give."""
+    epoch_steps = round(progress.step / (progress.epoch or 1))
+    lengths = [(own, own.steps or (own.epochs or 0) * epoch_steps) for own in (before, now)]
+    return len({learning_rate(own, progress.step, steps) for own, steps in lengths}) > 1
 
 
 class Trainer:

@@ -15,9 +15,9 @@ from tinymsnmt.training.batching import Batches
 from tinymsnmt.training.claim import claim, finish_replacing, run_place, start_afresh
 from tinymsnmt.training.data import Data, read_data
 from tinymsnmt.training.examples import Examples
-from tinymsnmt.training.identity import check_same_run, identity
+from tinymsnmt.training.identity import check_same_run, check_which_run, identity
 from tinymsnmt.training.job import Job, gather_options, make_job
-from tinymsnmt.training.loop import OnStep, Trainer, describe, learning_rate
+from tinymsnmt.training.loop import OnStep, Trainer, describe, has_other_rate
 from tinymsnmt.training.new_pieces import start_aligned
 from tinymsnmt.training.parallel.mpi import World, on_rank_0
 from tinymsnmt.training.parallel.team import Team
@@ -83,7 +83,7 @@ def run_job(
             files = RunFolder(folder, system, team.values, team.moments, team.size)
             if saved:
                 files.load_checkpoint(len(batches))
-                _mark_if_continued(system, saved.settings, files.progress, len(batches))
+                _mark_if_continued(system, saved.settings, files.progress)
             elif parents:
                 parents.hand_down(system, examples)
             elif job.settings.jumps and job.settings.decoder == "luong":
@@ -111,19 +111,16 @@ def _open_run(folder: Path, job: Job, data: Data) -> System:
     saved = System.open(folder)
     check_same_run(folder, saved, job, data)
     if kept := sorted({*saved.record["given"].split()} - job.given - {"epochs", "steps"}):
+        if folder != job.out:
+            check_which_run(job, saved, kept)
         note(f"not given again, so they stay as the run began: {', '.join(kept)}")
     return replace(saved, kind=job.network)
 
 
-def _mark_if_continued(
-    system: System, before: Settings, progress: Progress, epoch_steps: int
-) -> None:
-    """A run whose length changes late is not the run that a fresh start would give."""
-    rates = {
-        learning_rate(each, progress.step, each.steps or (each.epochs or 0) * epoch_steps)
-        for each in (before, system.settings)
-    }
-    if len(rates) > 1 and not progress.is_finished(system.settings):
+def _mark_if_continued(system: System, before: Settings, progress: Progress) -> None:
+    if has_other_rate(before, system.settings, progress) and not progress.is_finished(
+        system.settings
+    ):
         system.record["continued"] = True
         note("warning: the rate has followed another length so far, so a new run would differ")
 
