@@ -22,7 +22,7 @@ _MARKS += "\u200c\u200d\ufe0f\U0001f3fb-\U0001f3ff"
 URL = rf'(?<![a-zA-Z])(?i:https?://|ftp://|www\.)[^\s"<>{UNSPACED}\uff00-\uffef]*(?:[^\W{UNSPACED}]|/)'
 EMAIL = r"(?<![\w.+-])[a-zA-Z0-9._+-]+@[a-zA-Z0-9-]+(?:\.[a-zA-Z0-9-]+)+"
 WORD = rf"(?:[^\W{UNSPACED}][{_MARKS}]*)+"
-_UNIT = re.compile(rf"{URL}|{EMAIL}|{WORD}|\S[{_MARKS}]*")  # what one tag can stand for
+_UNIT = re.compile(rf"({URL}|{EMAIL}|{WORD}|\S[{_MARKS}]*)")  # what one tag can stand for
 _SHOWN = 40  # characters of a unit that the source keeps, as a URL could fill it
 
 
@@ -73,4 +73,5 @@ def tag_target(sentence: str, units: Sequence[str]) -> str:
 
 
 def _replace(sentence: str, new: dict[str, str]) -> str:
-    return _UNIT.sub(lambda unit: new.get(unit[0], unit[0]), sentence) if new else sentence
+    parts = _UNIT.split(sentence) if new else [sentence]  # the units, and the spaces between them
+    return "".join(map(new.get, parts, parts))

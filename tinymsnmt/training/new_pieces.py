@@ -20,7 +20,7 @@ from tinymsnmt.nn.packing import Ids
 from tinymsnmt.training.examples import Examples
 
 _ROUNDS = 8  # of expectation maximisation
-_MOST_LINKS = 8_000_000  # pairs of a source and a target token, at about 30 bytes each
+_MOST_LINKS = 8_000_000  # pairs of a source and a target token, at about 20 bytes each
 
 
 def start_aligned(network: object, examples: Examples) -> None:
@@ -68,17 +68,20 @@ def count_links(sources: Sequence[Ids], targets: Targets) -> tuple[Array, Array,
     IBM Model 1 (Brown et al. 1993): each source token is shared out among its row's target tokens
     in proportion to p(source piece | target piece), which is then estimated from those shares.
     """
-    rows = list(zip(sources, targets, strict=True))
-    links = np.concatenate([(np.array(x)[:, None] << 32 | y).ravel() for x, y in rows])
-    choices = np.array([len(target) for source, target in rows for _ in source])  # (tokens,)
-    pairs = np.sort(links)
+    # For each row, (source tokens, target tokens): the two pieces of each link, as one number.
+    rows = [np.array(x)[:, None] << 32 | y for x, y in zip(sources, targets, strict=True)]
+    pairs = np.concatenate(rows, axis=None)
+    pairs.sort()
     pairs = pairs[np.append(True, pairs[1:] != pairs[:-1])]  # np.unique takes far more memory
-    links = pairs.searchsorted(links)
+    for links in rows:
+        links[...] = pairs.searchsorted(links)
     x, y, p = pairs >> 32, pairs & 0xFFFFFFFF, np.ones(len(pairs))
     for _ in range(_ROUNDS):
-        shares = p[links]
-        shares /= np.add.reduceat(shares, np.cumsum(choices) - choices).repeat(choices)
-        counts = np.bincount(links, shares)
+        counts = np.zeros(len(pairs))
+        for links in rows:
+            shares = p[links]
+            shares /= shares.sum(axis=1, keepdims=True)
+            np.add.at(counts, links.ravel(), shares.ravel())
         p = counts / (np.bincount(y, counts)[y] + 1)  # + 1, or a rare piece would claim its row
     return x, y, counts
 
