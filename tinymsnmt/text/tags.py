@@ -74,4 +74,4 @@ def tag_target(sentence: str, units: Sequence[str]) -> str:
 
 def _replace(sentence: str, new: dict[str, str]) -> str:
     parts = _UNIT.split(sentence) if new else [sentence]  # the units, and the spaces between them
-    return "".join(map(new.get, parts, parts))
+    return "".join([new.get(part, part) for part in parts])

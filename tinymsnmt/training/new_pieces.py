@@ -74,7 +74,7 @@ def count_links(sources: Sequence[Ids], targets: Targets) -> tuple[Array, Array,
     pairs.sort()
     pairs = pairs[np.append(True, pairs[1:] != pairs[:-1])]  # np.unique takes far more memory
     for links in rows:
-        links[...] = pairs.searchsorted(links)
+        links[...] = pairs.searchsorted(links)  # from here on, a link is its index in `pairs`
     x, y, p = pairs >> 32, pairs & 0xFFFFFFFF, np.ones(len(pairs))
     for _ in range(_ROUNDS):
         counts = np.zeros(len(pairs))
